@@ -1,0 +1,14 @@
+from . import distributions as distributions
+from . import families as families
+from . import inference as inference
+from .api import Model as Model
+from .errors import DataError as DataError
+from .errors import FitWarning as FitWarning
+from .errors import ModelError as ModelError
+from .inference.methods import MCMC as MCMC
+from .inference.methods import ML as ML
+from .results.fit import Fit as Fit
+from .results.fits import Fits as Fits
+from .study.results import StudyResults as StudyResults
+from .study.study import Study as Study
+from .target import Target as Target

@@ -1,0 +1,12 @@
+"""NumPyro distributions for the families and for the priors of the source papers.
+
+They compute at JAX's current precision: call `numpyro.enable_x64()` for float64.
+"""
+
+from numpyro.distributions import Normal
+
+from simplax.distributions.bounded import Beta, Simplex
+from simplax.distributions.llogistic import LLogistic
+from simplax.distributions.priors import LogStudentT, SquaredUniform
+
+__all__ = ["Beta", "LLogistic", "LogStudentT", "Normal", "Simplex", "SquaredUniform"]

@@ -1,0 +1,37 @@
+"""The two priors for the L-logistic shape in Paz (2017) that NumPyro lacks."""
+
+from jaxtyping import ArrayLike
+from numpyro.distributions import StudentT, TransformedDistribution, Uniform, transforms
+
+
+class SquaredUniform(TransformedDistribution):
+    """The law of U^2 for U ~ Uniform(low, high), with low >= 0. Paz's prior B is (0, 100).
+
+    >>> round(float(SquaredUniform(0, 100).cdf(2500.0)), 4)
+    0.5
+    """
+
+    def __init__(self, low: float, high: float, *, validate_args: bool | None = None) -> None:
+        if not 0 <= low < high:
+            raise ValueError(f"SquaredUniform needs 0 <= low < high, not {low} and {high}.")
+        base = Uniform(float(low), float(high))
+        super().__init__(base, transforms.PowerTransform(2.0), validate_args=validate_args)
+
+
+class LogStudentT(TransformedDistribution):
+    """The law of exp(T) for T ~ StudentT(df, loc, scale). Paz's prior C is (10, 0, 2).
+
+    >>> round(float(LogStudentT(10, 0, 2).cdf(1.0)), 4)
+    0.5
+    """
+
+    def __init__(
+        self,
+        df: ArrayLike,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        *,
+        validate_args: bool | None = None,
+    ) -> None:
+        base = StudentT(df, loc, scale)
+        super().__init__(base, transforms.ExpTransform(), validate_args=validate_args)

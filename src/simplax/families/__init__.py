@@ -1,0 +1,20 @@
+"""Families: one file and one record for each law of the response."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from simplax.errors import from_table
+from simplax.families.base import Family
+from simplax.families.beta import Beta
+from simplax.families.llogistic import LLogistic
+from simplax.families.normal import Normal
+from simplax.families.simplex import Simplex
+
+__all__ = ["Beta", "Family", "LLogistic", "Normal", "Simplex"]
+
+FAMILIES: dict[str, Any] = {family.name: family for family in (Beta, Simplex, LLogistic, Normal)}
+
+
+def as_family(family: Family | str | Mapping[str, Any]) -> Family:
+    """A family from itself, its name, or a table of its name and options."""
+    return family if isinstance(family, Family) else from_table("family", family, FAMILIES)

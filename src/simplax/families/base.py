@@ -1,0 +1,126 @@
+"""What every family provides."""
+
+import abc
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from simplax import special
+from simplax.families.links import Scale
+
+
+class Proportion(NamedTuple):
+    """A number in (0, 1), held as two logs so that it never rounds to either end."""
+
+    log: Array
+    log1m: Array
+
+    @classmethod
+    def from_logit(cls, logit: Array) -> "Proportion":
+        return cls(-special.softplus(-logit), -special.softplus(logit))
+
+    @classmethod
+    def from_value(cls, value: Array) -> "Proportion":
+        return cls(jnp.log(value), jnp.log1p(-value))
+
+    @property
+    def logit(self) -> Array:
+        return self.log - self.log1m
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a family."""
+
+    name: str
+    scale: Scale
+    meaning: str
+    sharpness: float = 0.0
+    """The change in log(1 / variance) per unit of the coordinate; 0 for a location."""
+
+
+@dataclass(frozen=True)
+class Family(abc.ABC):
+    """A law for the response. The first parameter is its location `mu`.
+
+    Methods take the parameters as *coordinates*, on the real line (logit mu, log phi), in the
+    order of `parameters`. Responses are drawn on the *working scale*, which is the logit for a
+    bounded family and the response itself otherwise.
+    """
+
+    name: ClassVar[str]
+    bounded: ClassVar[bool] = False
+
+    @property
+    @abc.abstractmethod
+    def parameters(self) -> tuple[Parameter, ...]: ...
+
+    @abc.abstractmethod
+    def log_density(self, y: Any, *coordinates: Any, **_: Any) -> Array:
+        """The log-density at a response that `encode` has prepared."""
+
+    @abc.abstractmethod
+    def cdf(self, y: Any, *coordinates: Any, **_: Any) -> Array:
+        """P(Y <= y) at a response that `encode` has prepared."""
+
+    @abc.abstractmethod
+    def icdf(self, p: Array, *coordinates: Any, **_: Any) -> Array:
+        """The p-quantile, on the working scale."""
+
+    @abc.abstractmethod
+    def sample(self, key: PRNGKeyArray, *coordinates: Any, **_: Any) -> Array:
+        """One exact draw per element of the coordinates, which share a shape."""
+
+    @abc.abstractmethod
+    def variance(self, *coordinates: Any, **_: Any) -> Array: ...
+
+    @abc.abstractmethod
+    def guess_spread(
+        self, working: Float[Array, " rows"], mu: Float[Array, " rows"], weights: Array
+    ) -> tuple[Array, ...]:
+        """Rough coordinates for all parameters but `mu`, given `mu`'s. Weights sum to 1."""
+
+    def mean(self, *coordinates: Any, **_: Any) -> Array:
+        return self.parameters[0].scale.link.inverse(coordinates[0])
+
+    def guess_location(self, working: Float[Array, " rows"], weights: Array) -> Array:
+        """For each row, a rough coordinate of `mu` that least squares can smooth."""
+        return working
+
+    def encode(self, working: Array) -> Any:
+        """The form in which `log_density` wants a response."""
+        return Proportion.from_logit(working) if self.bounded else working
+
+    def __str__(self) -> str:
+        options = ", ".join(f"{each.name}={getattr(self, each.name)}" for each in fields(self))
+        return f"{self.name}({options})" if options else self.name
+
+
+@dataclass(frozen=True)
+class MeanFamily(Family):
+    """A bounded family whose `mu` is the mean, and whose mirror image has mean 1 - mu."""
+
+    bounded = True
+
+    def guess_location(self, working: Float[Array, " rows"], weights: Array) -> Array:
+        # A U-shaped law has huge logits, whose average says little about its mean.
+        centre = special.log((weights @ special.expit(working)) / (weights @ special.expit(-working)))
+        return jnp.clip(working, centre - 6, centre + 6)
+
+    def icdf(self, p: Array, mu: Array, spread: Array) -> Array:
+        p, mu, spread = jnp.broadcast_arrays(p, mu, spread)
+        # The upper half is found in the mirror image, where its tail probability is exact.
+        side = jnp.where(p > 0.5, -1, 1)
+        mu, tail = side * mu, jnp.minimum(p, 1 - p)
+
+        def excess(logit: Array) -> tuple[Array, Array]:
+            y = Proportion.from_logit(logit)
+            log_cdf = jnp.log(self.cdf(y, mu, spread))
+            log_slope = self.log_density(y, mu, spread) + y.log + y.log1m - log_cdf
+            return log_cdf - jnp.log(tail), jnp.exp(log_slope)
+
+        limit = -float(jnp.finfo(mu.dtype).minexp) * 0.69
+        root = special.increasing_root(excess, mu, limit)
+        return side * jnp.where(tail > 0, root, jnp.where(tail == 0, -jnp.inf, jnp.nan))

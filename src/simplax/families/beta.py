@@ -1,0 +1,128 @@
+"""The beta family, by mean and precision."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import betainc, ndtr
+from jaxtyping import Array, PRNGKeyArray
+
+from simplax import special
+from simplax.families.base import MeanFamily, Parameter, Proportion
+from simplax.families.links import POSITIVE, UNIT
+from simplax.special import SHIFT
+
+
+def _divergence(p: Array, q: Array, mean: Proportion, y: Proportion) -> Array:
+    """p log(p / y) + q log(q / (1 - y)), where p = 1 - q is `mean`.
+
+    The precision multiplies this, so near y = p, where the two terms cancel, it is a series in
+    the difference of logits. Its coefficients are the cumulants of a Bernoulli(p) variable.
+    """
+    below, above = mean.log - y.log, mean.log1m - y.log1m
+    t, v, skew = above - below, p * q, q - p
+    series = 1 / 2 + t * (skew / 6 + t * ((1 - 6 * v) / 24 + t * skew * (1 - 12 * v) / 120))
+    return jnp.where(jnp.abs(t) < 5e-3, v * t * t * series, p * below + q * above)
+
+
+@jax.custom_jvp
+@jax.jit
+def _log_density(y: Proportion, logit_mu: Array, log_phi: Array) -> Array:
+    """Stirling's form of the density of Beta(a + SHIFT, b + SHIFT), stepped down to Beta(a, b).
+
+    This takes three logs for all three gamma functions, and holds up at any precision.
+    """
+    # Mirror the row so that a is the smaller shape: a / phi and 1 - a / phi are then both exact.
+    low = logit_mu < 0
+    y = Proportion(jnp.where(low, y.log, y.log1m), jnp.where(low, y.log1m, y.log))
+    odds, phi = jnp.exp(-jnp.abs(logit_mu)), jnp.exp(log_phi)
+    b = phi / (1 + odds)
+    a = b * odds
+
+    total = phi + 2 * SHIFT
+    unit = 1 / total
+    p, q = (a + SHIFT) * unit, (b + SHIFT) * unit
+    mean = Proportion(special.log(p), special.log1p(-p))
+    step_down = (
+        special.rising_factorial(a, SHIFT, unit)
+        * special.rising_factorial(b, SHIFT, unit)
+        / special.rising_factorial(phi, 2 * SHIFT, unit)
+    )
+    errors = special.stirling_error(a + SHIFT) + special.stirling_error(b + SHIFT)
+    return (
+        special.log(step_down * jnp.sqrt(total * p * q))
+        - total * _divergence(p, q, mean, y)
+        - (SHIFT + 1) * (y.log + y.log1m)
+        + (special.stirling_error(total) - errors - special.LOG_2PI / 2)
+    )
+
+
+@_log_density.defjvp
+def _log_density_jvp(
+    primals: tuple[Proportion, Array, Array], tangents: tuple[Proportion, Array, Array]
+) -> tuple[Array, Array]:
+    (y, logit_mu, log_phi), (y_dot, mu_dot, phi_dot) = primals, tangents
+    p, q, phi = special.expit(logit_mu), special.expit(-logit_mu), jnp.exp(log_phi)
+    for_a, for_b = special.digamma_remainder(p * phi), special.digamma_remainder(q * phi)
+    by_mu = phi * p * q * (y.logit - logit_mu) - q * for_a + p * for_b
+    divergence = _divergence(p, q, Proportion.from_logit(logit_mu), y)
+    by_phi = special.digamma_remainder(phi) - for_a - for_b - phi * divergence
+    by_y = (p * phi - 1) * y_dot.log + (q * phi - 1) * y_dot.log1m
+    return _log_density(*primals), by_mu * mu_dot + by_phi * phi_dot + by_y
+
+
+def _saddlepoint_cdf(y: Proportion, logit_mu: Array, phi: Array) -> Array:
+    """Lugannani and Rice's approximation, whose error falls as min(a, b)^(-3/2)."""
+    p, q, t = special.expit(logit_mu), special.expit(-logit_mu), y.logit - logit_mu
+    root = jnp.sign(t) * jnp.sqrt(2 * phi * _divergence(p, q, Proportion.from_logit(logit_mu), y))
+    scale = jnp.sqrt(phi * p * q)
+    score = scale * jnp.expm1(t) / (1 + p * jnp.expm1(t))
+    near_mean = (q - p) / (3 * scale) - root * (1 - p * q) / (12 * scale**2)
+    correction = jnp.where(jnp.abs(t) < 1e-4, near_mean, 1 / root - 1 / score)
+    return ndtr(root) + jnp.exp(-(root**2 + special.LOG_2PI) / 2) * correction
+
+
+@dataclass(frozen=True)
+class Beta(MeanFamily):
+    """Y ~ Beta(mu phi, (1 - mu) phi), with mean mu and variance mu (1 - mu) / (1 + phi).
+
+    Source: Bonat, Ribeiro and Zeviani (2015).
+    """
+
+    name = "beta"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return Parameter("mu", UNIT, "mean"), Parameter("phi", POSITIVE, "precision", 1.0)
+
+    def log_density(self, y: Proportion, mu: Array, phi: Array) -> Array:
+        return _log_density(y, mu, phi)
+
+    def cdf(self, y: Proportion, mu: Array, phi: Array) -> Array:
+        phi = jnp.exp(phi)
+        a, b = special.expit(mu) * phi, special.expit(-mu) * phi
+        # The continued fraction needs ever more terms, and loses digits, as both shapes grow.
+        sharp = jnp.minimum(a, b) > 1e5
+        a, b = jnp.where(sharp, 1, a), jnp.where(sharp, 1, b)
+        # Very near 1, y has lost the digits that 1 - y still holds.
+        mirror = (y.log1m < -10) & (y.logit > mu)
+        x = jnp.exp(jnp.where(mirror, y.log1m, y.log))
+        fraction = betainc(jnp.where(mirror, b, a), jnp.where(mirror, a, b), x)
+        fraction = jnp.where(mirror, 1 - fraction, fraction)
+        return jnp.where(sharp, _saddlepoint_cdf(y, mu, phi), fraction)
+
+    def sample(self, key: PRNGKeyArray, mu: Array, phi: Array) -> Array:
+        shapes = special.expit(jnp.stack([mu, -mu], axis=-1)) * jnp.exp(phi)[..., None]
+        logs = special.log_gamma_variates(key, shapes)
+        return logs[..., 0] - logs[..., 1]
+
+    def variance(self, mu: Array, phi: Array) -> Array:
+        return special.expit(mu) * special.expit(-mu) * special.expit(-phi)
+
+    def guess_spread(self, working: Array, mu: Array, weights: Array) -> tuple[Array]:
+        # Var(logit Y) is close to 1/(phi v) + (1 - 2v) / (2 (phi v)^2), with v = mu (1 - mu).
+        v = special.expit(mu) * special.expit(-mu)
+        linear, quadratic = weights @ (1 / v), weights @ ((1 - 2 * v) / (2 * v * v))
+        variance = weights @ (working - mu) ** 2
+        root = jnp.sqrt(linear**2 + 4 * quadratic * variance)
+        return (special.log((linear + root) / (2 * variance)),)

@@ -1,0 +1,141 @@
+"""Finding the rows that a model cannot use, and saying why."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.linalg
+
+from simplax.errors import DataError, listed
+from simplax.formula.specification import Specification
+
+
+class Fault(NamedTuple):
+    """Rows that cannot be used, all for one reason."""
+
+    reason: str
+    rows: np.ndarray
+    """A mask over the frame."""
+    explain: Callable[[np.ndarray], str]
+    """The full message for some of those rows, given by position."""
+
+
+def _rows(frame: pd.DataFrame, positions: np.ndarray) -> str:
+    return f"row{'s' * (len(positions) > 1)} {listed(frame.index[positions].tolist(), 8)}"
+
+
+def missing_values(frame: pd.DataFrame) -> Fault:
+    absent = frame.isna().to_numpy(bool)
+
+    def explain(positions: np.ndarray) -> str:
+        places = [
+            f"{name!r} in {_rows(frame, positions[column])}"
+            for name, column in zip(frame, absent[positions].T, strict=True)
+            if column.any()
+        ]
+        return (
+            f"Values are missing: {'; '.join(places)}. "
+            'Fill them in, or pass missing="drop" to the model to leave those rows out.'
+        )
+
+    return Fault("missing values", absent.any(axis=1), explain)
+
+
+def _not_finite(frame: pd.DataFrame, name: str, values: np.ndarray) -> Fault:
+    def explain(positions: np.ndarray) -> str:
+        return (
+            f"{name} is not finite in {_rows(frame, positions)}: it is {values[positions[0]]} "
+            "there. Correct those rows, or choose a transform that is defined for them."
+        )
+
+    return Fault(f"{name} is not finite", ~np.isfinite(values), explain)
+
+
+def covariate_faults(specification: Specification, frame: pd.DataFrame) -> Iterator[Fault]:
+    """Rows where a term is not finite. They are found before any transform learns from them."""
+    for factor in specification.factors:
+        for node in factor.inputs:
+            values = factor.evaluate(node, frame)
+            if isinstance(values, pd.Series) and values.dtype.kind == "f":
+                yield _not_finite(frame, f"The term {factor.text}", values.to_numpy())
+
+
+def response_values(specification: Specification, frame: pd.DataFrame) -> np.ndarray:
+    response = specification.response
+    values = response.evaluate(response.tree, frame)
+    if values.dtype.kind not in "fib":
+        raise DataError(
+            f"The response {response.text!r} holds text or categories, such as "
+            f"{values.iloc[0]!r}. Convert it to numbers."
+        )
+    return values.to_numpy(np.float64)
+
+
+def response_faults(specification: Specification, frame: pd.DataFrame, y: np.ndarray) -> Iterator[Fault]:
+    name, family = f"The response {specification.response.text!r}", specification.family
+    yield _not_finite(frame, name, y)
+    if not family.bounded or specification.given_as_logit:
+        return
+    lower, upper = specification.bounds
+
+    def outside(positions: np.ndarray) -> str:
+        percent = (lower, upper) == (0, 1) and y[positions].min() > 1 and y[positions].max() <= 100
+        remedy = "If these are percentages, pass bounds=(0, 100)." if percent else (
+            "Correct those rows, or pass the interval it lies in as bounds=(lower, upper)."
+        )
+        return (
+            f"{name} must lie between {lower:g} and {upper:g}, but is {y[positions[0]]:g}"
+            f"{' and the like' * (len(positions) > 1)} in {_rows(frame, positions)}. {remedy}"
+        )
+
+    def on_bound(positions: np.ndarray) -> str:
+        counts = [
+            f"{len(at)} equal to {bound:g} ({_rows(frame, at)})"
+            for bound in (lower, upper)
+            if len(at := positions[y[positions] == bound])
+        ]
+        return (
+            f"{name} has values on its bounds: {' and '.join(counts)}. The {family.name} family "
+            "has no density there, and simplax never nudges values. Such data need an inflated "
+            'or ordered beta model; of the families here, only "normal" accepts them. If the '
+            'values were only rounded to a bound, give their logits with response="logit".'
+        )
+
+    yield Fault("the response is outside its bounds", (y < lower) | (y > upper), outside)
+    yield Fault("the response is on a bound", (y == lower) | (y == upper), on_bound)
+
+
+def constant_response(specification: Specification, y: np.ndarray, owner: np.ndarray) -> Fault:
+    """The rows of each data set whose response never varies."""
+    changes = (y[1:] != y[:-1]) & (owner[1:] == owner[:-1])
+    varies = np.bincount(owner[1:][changes], minlength=owner.max(initial=0) + 1) > 0
+
+    def explain(positions: np.ndarray) -> str:
+        return (
+            f"The response {specification.response.text!r} is constant: it is {y[positions[0]]:g} "
+            f"in every row ({len(positions)} in all). A fit needs at least two different values."
+        )
+
+    return Fault("the response is constant", ~varies[owner], explain)
+
+
+def explain_dependence(names: list[str], columns: np.ndarray) -> str:
+    """Name the columns, one in each row of `columns`, that the others determine."""
+    count, rows = columns.shape
+    if rows < count:
+        return f"{rows} rows cannot determine {count} coefficients ({listed(names)}). Drop some terms."
+    sizes = np.linalg.norm(columns, axis=1)
+    empty = ~(sizes > 0)
+    if empty.any():
+        return (
+            f"The columns {listed(np.array(names)[empty])} are zero or undefined in every row, as "
+            "when a level has no rows. Drop those terms or merge the levels."
+        )
+    _, singular, vectors = scipy.linalg.svd(columns.T / sizes, full_matrices=False)
+    null = vectors[singular <= max(1e3 * singular[-1], 1e-14)]
+    involved = np.abs(null).max(axis=0) > 1e-6
+    return (
+        f"The columns {listed(np.array(names)[involved], 20)} are linearly dependent, so their "
+        "coefficients cannot be told apart. Drop one of those terms."
+    )

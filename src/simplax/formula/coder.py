@@ -1,0 +1,122 @@
+"""Turning frames into design matrices, with levels and knots learnt once."""
+
+import ast
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import ModelSpec
+from formulaic.errors import FormulaicError
+
+from simplax.errors import DataError, ModelError, check_names, listed
+from simplax.formula.expressions import FUNCTIONS
+from simplax.formula.specification import Specification
+from simplax.formula.terms import Terms
+from simplax.model.layout import Design, Layout, Part
+from simplax.model.priors import Priors
+
+MAX_COEFFICIENTS = 2000
+
+
+class _Matrix:
+    """The design of one parameter."""
+
+    def __init__(self, terms: Terms, frame: pd.DataFrame, functions: Mapping[str, Any]) -> None:
+        self._terms, self._functions = terms, functions
+        levels = [frame[name].nunique() for name in self._categorical_columns(frame)]
+        if sum(levels) > MAX_COEFFICIENTS:
+            raise ModelError(
+                f"The factors {listed(self._categorical_columns(frame))} have {sum(levels)} levels, "
+                f"and the limit is {MAX_COEFFICIENTS}. Leave out any column that identifies rows."
+            )
+        self._spec = ModelSpec(formula=terms.formula, output="numpy", na_action="ignore")
+        matrix = self._matrix(frame)
+        self._spec = matrix.model_spec
+        offsets = tuple(factor.text for factor in terms.factors if factor.function == "offset")
+        self._is_offset = np.array([name.startswith(offsets) for name in self._spec.column_names])
+        if self._is_offset.sum() != len(offsets):
+            raise DataError(f"An offset must be numeric, and {listed(offsets)} is not.")
+        self.names = [str(name) for name in np.array(self._spec.column_names)[~self._is_offset]]
+        self.intercept = str(terms.formula[0]) == "1"
+        self.first_design = self._design(matrix)
+
+    def _categorical_columns(self, frame: pd.DataFrame) -> list[str]:
+        return [
+            name
+            for factor in self._terms.factors
+            for name in factor.columns
+            if isinstance(factor.tree, ast.Name) and frame[name].dtype == "category"
+            or name in factor.labels and isinstance(factor.inputs[0], ast.Name)
+        ]
+
+    def _matrix(self, frame: pd.DataFrame) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                return self._spec.get_model_matrix(frame.reset_index(drop=True), context=self._functions)
+        except (FormulaicError, ValueError, TypeError) as error:
+            raise DataError(f"Cannot code the terms {self._terms.formula}. {error}") from None
+
+    def _design(self, matrix: Any) -> Design:
+        columns: Any = np.asarray(matrix, np.float64).T
+        if not self._is_offset.any():
+            return Design(columns, None)
+        return Design(columns[~self._is_offset], columns[self._is_offset].sum(axis=0))
+
+    def design(self, frame: pd.DataFrame) -> Design:
+        """The design for new rows, coded as the first were."""
+        for factor in self._terms.factors:
+            levels = self._spec.encoder_state.get(factor.text, (None, {}))[1].get("categories")
+            if levels is not None:
+                values = pd.Series(factor.evaluate(factor.inputs[0], frame))
+                unseen = values[~values.isin(levels)].unique()
+                if len(unseen):
+                    raise DataError(
+                        f"Column {listed(factor.columns)} has the level {listed(unseen)}, which "
+                        f"the model was not fitted to. Its levels are {listed(levels)}."
+                    )
+        return self._design(self._matrix(frame))
+
+
+class Coder:
+    """A specification that has met data: it knows its columns, names and layout."""
+
+    def __init__(
+        self, specification: Specification, frame: pd.DataFrame, functions: Mapping[str, Any] = FUNCTIONS
+    ) -> None:
+        self.specification = specification
+        self._matrices = [
+            terms and _Matrix(terms, frame, functions) for terms in specification.terms.values()
+        ]
+        self.terms: dict[str, list[str] | None] = {}
+        """For each parameter of the family, the names of its columns; None for a constant."""
+        self.names: list[str] = []
+        parts = []
+        for parameter, matrix in zip(specification.family.parameters, self._matrices, strict=True):
+            name, link = parameter.name, specification.links[parameter.name]
+            self.terms[name] = matrix.names if matrix else None
+            self.names += [f"{name}.{term}" for term in matrix.names] if matrix else [name]
+            size, intercept = (len(matrix.names), matrix.intercept) if matrix else (1, True)
+            if not 0 < size <= MAX_COEFFICIENTS:
+                raise ModelError(f"{name} has {size} coefficients. It needs from 1 to {MAX_COEFFICIENTS}.")
+            parts.append(Part(parameter, link, size, intercept, constant=matrix is None))
+        self.layout = Layout(specification.family, tuple(parts))
+        check_names("parameter in priors", specification.priors, self.names)
+        self.first_designs = tuple(
+            matrix.first_design if matrix else _ones(frame) for matrix in self._matrices
+        )
+        """The designs of the frame that it learnt from."""
+
+    def designs(self, frame: pd.DataFrame) -> tuple[Design, ...]:
+        return tuple(matrix.design(frame) if matrix else _ones(frame) for matrix in self._matrices)
+
+    @cached_property
+    def priors(self) -> Priors:
+        given = {self.names.index(name): prior for name, prior in self.specification.priors.items()}
+        return Priors.arrange(given, self.layout.scales)
+
+
+def _ones(frame: pd.DataFrame) -> Design:
+    ones: Any = np.broadcast_to(1.0, (1, len(frame)))
+    return Design(ones, None)

@@ -1,0 +1,136 @@
+"""Many data sets in one frame: screened, coded once, and cut into padded batches."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from simplax.errors import DataError
+from simplax.formula import checks, frames
+from simplax.formula.coder import Coder
+from simplax.formula.specification import Specification
+from simplax.model.layout import Data, Design
+
+
+def padded_rows(starts: np.ndarray, counts: np.ndarray, length: int) -> np.ndarray:
+    """For each data set, its rows in a stacked array. Padding repeats the last."""
+    return starts[:, None] + np.minimum(np.arange(length), counts[:, None] - 1)
+
+
+def gather(designs: tuple[Design, ...], rows: np.ndarray) -> tuple[Design, ...]:
+    """Stacked designs as a batch."""
+    return jax.tree.map(lambda leaf: np.moveaxis(leaf.take(rows, axis=-1), -2, 0), designs)
+
+
+class Screen:
+    """The rows of a stacked frame that are still in use, and why any data set was refused."""
+
+    def __init__(self, frame: pd.DataFrame, counts: np.ndarray) -> None:
+        self.frame = frame
+        self.owner = np.repeat(np.arange(len(counts)), counts)
+        self.reason = np.full(len(counts), "", object)
+        self.message = np.full(len(counts), "", object)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.owner, minlength=len(self.reason))
+
+    def keep(self, rows: np.ndarray) -> None:
+        if not rows.all():
+            self.frame, self.owner = self.frame[rows], self.owner[rows]
+
+    def refuse(self, dataset: int, reason: str, message: str) -> None:
+        if not self.reason[dataset]:
+            self.reason[dataset], self.message[dataset] = reason, message
+
+    def apply(self, faults: Iterable[checks.Fault]) -> np.ndarray:
+        """Refuse each data set that has a fault. Returns which rows are left."""
+        for fault in faults:
+            positions = np.flatnonzero(fault.rows)
+            datasets, firsts = np.unique(self.owner[positions], return_index=True)
+            for dataset, own in zip(datasets, np.split(positions, firsts)[1:], strict=True):
+                self.refuse(dataset, fault.reason, fault.explain(own))
+        left = (self.reason == "")[self.owner]
+        self.keep(left)
+        return left
+
+
+@dataclass(frozen=True)
+class Datasets:
+    """Coded data sets, one below the other. A refused one has no rows."""
+
+    coder: Coder
+    frame: pd.DataFrame
+    working: np.ndarray
+    designs: tuple[Design, ...]
+    counts: np.ndarray
+    dropped: np.ndarray
+    """How many rows each lost for missing values."""
+    reason: np.ndarray
+    """In a few words, why a data set was refused; "" if it was not."""
+    message: np.ndarray
+
+    @classmethod
+    def code(
+        cls,
+        model: Specification | Coder,
+        frame: pd.DataFrame,
+        counts: np.ndarray,
+    ) -> "Datasets":
+        """Screen and code stacked data sets. A specification learns its coding from the sound ones."""
+        specification = model.specification if isinstance(model, Coder) else model
+        screen = Screen(frame, counts)
+        for name in set(frame) - specification.labels:
+            frames.refuse_numbers_as_text(frame[name])
+        absent = checks.missing_values(frame)
+        dropped = np.bincount(screen.owner[absent.rows], minlength=len(counts))
+        if specification.missing == "drop":
+            screen.keep(~absent.rows)
+        else:
+            screen.apply([absent])
+        for dataset in np.flatnonzero(screen.counts == 0):
+            screen.refuse(dataset, "no rows", "The data have no complete rows.")
+
+        screen.frame = frames.plain(screen.frame, specification.labels)
+        y = checks.response_values(specification, screen.frame)
+        faults = [
+            *checks.response_faults(specification, screen.frame, y),
+            *checks.covariate_faults(specification, screen.frame),
+        ]
+        y = y[screen.apply(faults)]
+        y = y[screen.apply([checks.constant_response(specification, y, screen.owner)])]
+
+        frame = frames.plain(screen.frame, specification.labels)
+        if isinstance(model, Coder):
+            coder, designs = model, model.designs(frame)
+        elif len(frame) or not specification.factors:
+            coder = Coder(specification, frame)
+            designs = coder.first_designs
+        else:
+            several = "No data set can be fitted. In the first: " * (len(counts) > 1)
+            raise DataError(several + screen.message[0])
+        working = specification.to_working(y)
+        return cls(coder, frame, working, designs, screen.counts, dropped, screen.reason, screen.message)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return self.counts.cumsum() - self.counts
+
+    def rows(self, dataset: int) -> slice:
+        return slice(self.starts[dataset], self.starts[dataset] + self.counts[dataset])
+
+    def batch(self, index: np.ndarray, length: int) -> Data:
+        """Some data sets, each padded to `length` rows."""
+        rows = padded_rows(self.starts[index], self.counts[index], length)
+        fields: Any = self.working[rows], gather(self.designs, rows), self.counts[index]
+        return Data(*fields)
+
+    def explain_dependence(self, dataset: int, part: int) -> str:
+        """The message for a data set in which one part's columns are linearly dependent."""
+        names = self.coder.names[self.coder.layout.slices[part]]
+        columns = np.asarray(self.designs[part].columns[:, self.rows(dataset)])
+        return checks.explain_dependence(names, columns)

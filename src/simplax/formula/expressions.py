@@ -1,0 +1,199 @@
+"""The allow-list that keeps text in a formula from ever running as code.
+
+formulaic passes each factor to Python's `eval`. Before it does, the factor must consist only of
+columns, numbers, arithmetic and named transforms.
+"""
+
+import ast
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+import scipy.special
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.code import sanitize_variable_names
+from formulaic.utils.stateful_transforms import stateful_eval
+
+from simplax.errors import DataError, ModelError, listed
+
+# fmt: off
+_NUMPY = (
+    "abs", "sqrt", "cbrt", "square", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos",
+    "tan", "tanh", "arcsin", "arccos", "arctan", "floor", "ceil", "sign", "power", "minimum",
+    "maximum",
+)
+# fmt: on
+FUNCTIONS: dict[str, Any] = {
+    **{name: getattr(np, name) for name in _NUMPY},
+    "logit": scipy.special.logit,
+    "expit": scipy.special.expit,
+    "I": TRANSFORMS["I"],
+    "offset": TRANSFORMS["I"],
+}
+_LEARNED = ("C", "scale", "center", "standardize", "poly", "bs", "cr", "cs", "cc")
+"""Transforms that learn levels, moments or knots from the data."""
+_CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly", "SAS")
+_CONTRAST_CLASSES = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
+_MAX_BASIS = 1000
+
+_ARITHMETIC: dict[type, Callable[..., float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: math.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+_COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+
+
+def parse(text: str) -> ast.expr:
+    try:
+        return ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise ModelError(f"Cannot read {text!r}: {getattr(error, 'msg', error)}.") from None
+
+
+def number(node: ast.expr) -> float | None:
+    """The value of arithmetic on plain numbers, in floating point; None for anything else."""
+    try:
+        match node:
+            case ast.Constant(value=int() | float() as value):
+                return float(value)
+            case ast.UnaryOp(op=op, operand=operand):
+                operands = [number(operand)]
+            case ast.BinOp(op=op, left=left, right=right):
+                operands = [number(left), number(right)]
+            case _:
+                return None
+        if type(op) not in _ARITHMETIC or None in operands:
+            return None
+        return _ARITHMETIC[type(op)](*operands)
+    except (ArithmeticError, ValueError):
+        raise ModelError(f"{ast.unparse(node)[:80]} is not a finite number.") from None
+
+
+class Expression:
+    """One factor of a formula, checked against the allow-list."""
+
+    def __init__(self, text: str, is_column: bool = False) -> None:
+        self.text = text
+        self.columns: list[str] = []
+        self.labels: list[str] = []
+        """The columns that C() declares to be categorical."""
+        self.inputs: list[ast.expr] = []
+        """The largest pieces that can be computed row by row, without learning anything."""
+        self._aliases: dict[str, str] = {"column": text} if is_column else {}
+        code = "column" if is_column else sanitize_variable_names(text, {}, self._aliases)
+        self.tree = parse(code)
+        if not self._check(self.tree):
+            self.inputs.append(self.tree)
+
+    @property
+    def function(self) -> str | None:
+        """The transform that is applied last, if any."""
+        return ast.unparse(self.tree.func) if isinstance(self.tree, ast.Call) else None
+
+    def evaluate(self, node: ast.expr, frame: pd.DataFrame) -> Any:
+        """The value of a piece of this expression."""
+        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        named = {name: self._aliases.get(name, name) for name in names}
+        columns = {name: frame[column] for name, column in named.items() if column in self.columns}
+        try:
+            with np.errstate(all="ignore"):
+                scope = {**TRANSFORMS, **FUNCTIONS, **columns}
+                return stateful_eval(ast.unparse(node), scope, None, None, None)
+        except (TypeError, ValueError, ArithmeticError) as error:
+            raise DataError(
+                f"Cannot compute {self.text}: {error}. Check the type of {listed(self.columns)}."
+            ) from None
+
+    def _refuse(self, node: ast.AST) -> NoReturn:
+        raise ModelError(
+            f"{ast.unparse(node)[:80]!r} is not allowed in the formula term {self.text[:200]!r}. "
+            "Terms may hold columns (in backticks if the name is not one word), numbers, "
+            f"arithmetic, comparisons and these transforms: {', '.join([*FUNCTIONS, *_LEARNED])}."
+        )
+
+    def _check(self, node: ast.expr) -> bool:
+        """Check a piece that stands for a column or a number. Says whether it learns from data."""
+        if number(node) is not None:
+            return False
+        match node:
+            case ast.Name(id=name) if not name.startswith("__"):
+                self.columns.append(self._aliases.get(name, name))
+                return False
+            case ast.Attribute(value=ast.Name(id="np"), attr="pi" | "e"):
+                return False
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd() | ast.Invert(), operand=operand):
+                return self._check_all([operand])
+            case ast.BinOp(op=op) if type(op) in (*_ARITHMETIC, ast.BitAnd, ast.BitOr):
+                return self._check_all([node.left, node.right], node)
+            case ast.Compare(ops=[op], comparators=[right]) if isinstance(op, _COMPARISONS):
+                sides = [side for side in (node.left, right) if not self._is_text(side)]
+                return self._check_all(sides, node)
+            case ast.Call():
+                return self._check_call(node)
+        self._refuse(node)
+
+    def _check_all(self, nodes: list[ast.expr], parent: ast.expr | None = None) -> bool:
+        before = len(self.columns)
+        learns = [self._check(node) for node in nodes]
+        # Python's integers have no limit, so arithmetic without a column stays with `number`.
+        constant = len(self.columns) == before and "np." not in ast.unparse(parent or nodes[0])
+        if parent is not None and constant:
+            self._refuse(parent)
+        if any(learns):
+            self.inputs += [node for node, learnt in zip(nodes, learns, strict=True) if not learnt]
+        return any(learns)
+
+    def _check_call(self, call: ast.Call) -> bool:
+        name = ast.unparse(call.func)
+        plain = name.removeprefix("np.") if name.removeprefix("np.") in _NUMPY else name
+        if plain in FUNCTIONS:
+            if len(call.args) != getattr(FUNCTIONS[plain], "nin", 1) or call.keywords:
+                self._refuse(call)
+            return self._check_all(call.args, call if plain in ("I", "offset") else None)
+        if name not in _LEARNED or not call.args:
+            self._refuse(call.func)
+        before = len(self.columns)
+        if not self._check(call.args[0]):
+            self.inputs.append(call.args[0])
+        if len(self.columns) == before:
+            self._refuse(call)
+        if name == "C":
+            self.labels += self.columns[before:]
+        self._check_options(call, call.args[1:], sized=name not in ("C", "scale", "standardize"))
+        return True
+
+    def _check_options(self, call: ast.Call, positional: list[ast.expr], sized: bool) -> None:
+        options = [(None, node) for node in positional] + [(k.arg or "_", k.value) for k in call.keywords]
+        for name, node in options:
+            too_many = sized and name in (None, "df", "degree") and (number(node) or 0) > _MAX_BASIS
+            if too_many or (name or "").startswith("_"):
+                self._refuse(call)
+            self._check_option(node)
+
+    def _check_option(self, node: ast.expr) -> None:
+        contrasts = (*_CONTRAST_CLASSES, *(f"contr.{name}" for name in _CONTRASTS))
+        if isinstance(node, ast.List | ast.Tuple):
+            for element in node.elts:
+                self._check_option(element)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in contrasts:
+            self._check_options(node, node.args, sized=False)
+        elif not (self._is_text(node) or number(node) is not None or ast.unparse(node) in (*contrasts, "None")):
+            self._refuse(node)
+
+    def _is_text(self, node: ast.expr) -> bool:
+        if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
+            return False
+        # formulaic pastes a term into source code between quotes, which these could break out of.
+        if set(node.value) & set("\"'\\`") or not node.value.isprintable():
+            self._refuse(node)
+        return True

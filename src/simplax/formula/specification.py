@@ -1,0 +1,116 @@
+"""A model as the user states it, before it meets any data."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from simplax.errors import ModelError, check_names
+from simplax.families import Family, as_family
+from simplax.families.links import LINKS
+from simplax.formula import terms
+from simplax.formula.expressions import Expression
+from simplax.formula.priors import as_distribution
+from simplax.model.priors import Prior
+
+
+def table(name: str, value: Any) -> dict[str, Any]:
+    """Check an option that maps parameter names to something."""
+    if value is not None and not isinstance(value, Mapping):
+        raise ModelError(f"{name} is {value!r}. Give a table by parameter name: {{'mu': ...}}.")
+    return dict(value or {})
+
+
+class Specification:
+    """The checked arguments of `Model`."""
+
+    def __init__(
+        self,
+        formulas: Sequence[str],
+        family: Family | str | Mapping[str, Any],
+        links: Mapping[str, str] | None = None,
+        priors: Mapping[str, Any] | None = None,
+        bounds: Sequence[float] | None = None,
+        missing: str = "raise",
+        response: str = "value",
+    ) -> None:
+        self.formulas, self.family = tuple(formulas), as_family(family)
+        parameters = {parameter.name: parameter for parameter in self.family.parameters}
+        if not self.formulas:
+            raise ModelError('A model needs a formula that names the response, such as "y ~ x".')
+        self.response, location = terms.read(self.formulas[0])
+        if self.response.inputs != [self.response.tree] or not self.response.columns:
+            raise ModelError(f"The response {self.response.text} must be a column, or arithmetic on one.")
+        self.terms: dict[str, terms.Terms | None] = {**dict.fromkeys(parameters), "mu": location}
+        for text in self.formulas[1:]:
+            left, right = terms.read(text)
+            check_names(f"further parameter of the {self.family.name} family", [left.text], list(parameters)[1:])
+            if self.terms[left.text] is not None:
+                raise ModelError(f"{left.text!r} has two formulas. Join their terms in one.")
+            self.terms[left.text] = right
+
+        links = table("links", links)
+        check_names("parameter in links", links, parameters)
+        self.links = {name: parameter.scale.link for name, parameter in parameters.items()}
+        for name, link in links.items():
+            check_names(f"link for {name}", [link], parameters[name].scale.links)
+            if self.terms[name] is not None:
+                self.links[name] = LINKS[link]
+        self.priors = {
+            name: Prior(name, as_distribution(prior, f"the prior for {name!r}"))
+            for name, prior in table("priors", priors).items()
+        }
+        check_names("value of missing", [missing], ("raise", "drop"))
+        check_names("form of the response", [response], ("value", "logit"))
+        if not self.family.bounded and (bounds is not None or response == "logit"):
+            raise ModelError(
+                f"The {self.family.name} family is not bounded, so it takes neither bounds nor a "
+                "logit response. Leave the option out, or choose a bounded family."
+            )
+        self.missing, self.given_as_logit = missing, response == "logit"
+        self.bounds = (0.0, 1.0) if bounds is None else _interval(bounds)
+
+    @property
+    def factors(self) -> list[Expression]:
+        return [factor for side in self.terms.values() if side for factor in side.factors]
+
+    @property
+    def covariates(self) -> list[str]:
+        return list(dict.fromkeys(name for factor in self.factors for name in factor.columns))
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(self.response.columns + self.covariates))
+
+    @property
+    def labels(self) -> set[str]:
+        """The columns that C() declares to be categorical."""
+        return {name for factor in self.factors for name in factor.labels}
+
+    @property
+    def width(self) -> float:
+        return self.bounds[1] - self.bounds[0]
+
+    def to_working(self, response: np.ndarray) -> np.ndarray:
+        """Responses on the family's working scale; not finite outside the bounds or on them."""
+        if not self.family.bounded or self.given_as_logit:
+            return response
+        with np.errstate(all="ignore"):
+            return np.log((response - self.bounds[0]) / (self.bounds[1] - response))
+
+    def from_working(self, working: np.ndarray) -> np.ndarray:
+        if not self.family.bounded:
+            return working
+        return self.bounds[0] + self.width * scipy.special.expit(working)
+
+
+def _interval(bounds: Any) -> tuple[float, float]:
+    try:
+        lower, upper = map(float, bounds)
+    except (TypeError, ValueError):
+        lower = upper = math.nan
+    if not -math.inf < lower < upper < math.inf:
+        raise ModelError(f"bounds is {bounds!r}. Give two finite numbers, the lower first: (0, 100).")
+    return lower, upper

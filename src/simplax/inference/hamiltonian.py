@@ -1,0 +1,201 @@
+"""The upper rungs: jittered HMC and NUTS, on BlackJAX's kernels.
+
+Chains move in coordinates whitened at first by the curvature at their mode. Warm-up runs in
+windows; after each, the whitening is refitted and dual averaging of the step size starts again.
+Warm-up and sampling share one compiled program.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from simplax import runtime
+from simplax.inference.modes import Modes
+from simplax.inference.rung import block_length
+from simplax.target import Position, Target, log_density
+
+_MAX_HMC_STEPS = 48
+_STARTING_MASS = 1e-4
+"""Chains start at every mode with at least this Laplace mass."""
+
+
+class Walkers(NamedTuple):
+    """The chains of one replicate."""
+
+    position: Float[Array, "chains dimension"]
+    factor: Float[Array, "chains dimension dimension"]
+    adaptation: Any
+    """BlackJAX's dual averaging state. All chains share the step size."""
+
+
+class Plan(NamedTuple):
+    """What one block is to do."""
+
+    scatter: np.float64
+    """How many standard deviations to disperse the chains by before it."""
+    restart: np.bool_
+    adapt: np.bool_
+    acceptance: np.float64
+
+
+class Block(NamedTuple):
+    walkers: Walkers
+    draws: Float[Array, "parameters chains steps"]
+    whitened: Float[Array, "chains steps dimension"]
+    """The path, relative to where the block began."""
+    divergences: Array
+
+
+def _run_block(
+    target: Target, walkers: Walkers, stream: Array, plan: Plan, nuts: bool
+) -> Block:
+    import blackjax
+    from blackjax.adaptation.step_size import dual_averaging_adaptation
+
+    chains, dimension = walkers.position.shape
+    begin, update, _ = dual_averaging_adaptation(plan.acceptance)
+    kernel = (blackjax.nuts if nuts else blackjax.hmc).build_kernel()
+    keys = jax.random.split(runtime.as_key(stream), (block_length(chains) + 1, chains + 1))
+
+    def whitened_density(origin: Position, factor: Array) -> Any:
+        return lambda at: log_density(target, origin + factor @ at)
+
+    def scatter(key: PRNGKeyArray, origin: Position, factor: Array) -> Any:
+        # A start outside the posterior's support is pulled in toward the origin.
+        def pull_in(carry: tuple[Any, Array]) -> tuple[Any, Array]:
+            state = blackjax.hmc.init(carry[0].position / 2, whitened_density(origin, factor))
+            return state, carry[1] + 1
+
+        def outside(carry: tuple[Any, Array]) -> Array:
+            state, tries = carry
+            return ~jnp.isfinite(state.logdensity + state.logdensity_grad.sum()) & (tries < 60)
+
+        offset = 2 * plan.scatter * jax.random.normal(key, (dimension,))
+        unset = blackjax.mcmc.hmc.HMCState(offset, jnp.full((), -jnp.inf), offset)
+        return lax.while_loop(outside, pull_in, (unset, jnp.array(0)))[0]
+
+    def step(carry: tuple[Any, Any], keys: PRNGKeyArray) -> tuple[Any, tuple[Array, Array]]:
+        states, adaptation = carry
+        size = jnp.exp(jnp.where(plan.adapt, adaptation.log_step_size, adaptation.log_step_size_avg))
+        # A quarter period carries a standard normal to an independent point.
+        duration = jax.random.uniform(keys[0], minval=0.25, maxval=0.75) * math.pi
+        length = () if nuts else (jnp.clip(jnp.ceil(duration / size), 1, _MAX_HMC_STEPS).astype(int),)
+
+        def move(key: PRNGKeyArray, state: Any, origin: Position, factor: Array) -> Any:
+            density = whitened_density(origin, factor)
+            return kernel(key, state, density, size, jnp.ones(dimension), *length)
+
+        states, info = jax.vmap(move)(keys[1:], states, walkers.position, walkers.factor)
+        adaptation = _where(plan.adapt, update(adaptation, info.acceptance_rate.mean()), adaptation)
+        return (states, adaptation), (states.position, info.is_divergent)
+
+    states = jax.vmap(scatter)(keys[0, 1:], walkers.position, walkers.factor)
+    adaptation = blackjax.adaptation.step_size.DualAveragingAdaptationState(*walkers.adaptation)
+    adaptation = _where(plan.restart, begin(jnp.exp(adaptation.log_step_size_avg)), adaptation)
+    (_, adaptation), (path, divergent) = lax.scan(step, (states, adaptation), keys[1:])
+    whitened = path.swapaxes(0, 1)
+    positions = walkers.position[:, None] + whitened @ walkers.factor.mT
+    draws = jax.vmap(jax.vmap(lambda at: target.constrain(at)[0], 0, 1), 0, 1)(positions)
+    moved = Walkers(positions[:, -1], walkers.factor, tuple(adaptation))
+    return Block(moved, draws, whitened, divergent.sum())
+
+
+def _where(condition: Any, new: Any, old: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b).astype(b.dtype), new, old)
+
+
+def _run_blocks(
+    targets: Target, active: Array, walkers: Walkers, streams: Array, plan: Plan, nuts: bool
+) -> Block:
+    return runtime.each(lambda *one: _run_block(*one, plan, nuts), active, targets, walkers, streams)
+
+
+_advance = runtime.program(_run_blocks, static=("nuts",))
+
+
+def _refitted(factor: np.ndarray, path: Float[np.ndarray, "replicates chains steps dimension"]) -> np.ndarray:
+    """The whitening, corrected by the covariance within chains over one window."""
+    replicates, chains, steps, dimension = path.shape
+    centred = (path - path.mean(axis=2, keepdims=True)).reshape(replicates, -1, dimension)
+    covariance = np.nan_to_num(centred.mT @ centred / (chains * (steps - 1)), posinf=0, neginf=0)
+    variances = np.diagonal(covariance, axis1=1, axis2=2)[:, None] + 1e-3
+    # Correlations from a short window in many dimensions are mostly noise.
+    trust = chains * steps / (chains * steps + 10 * dimension)
+    root = np.linalg.cholesky(trust * covariance + (1 - trust) * variances * np.eye(dimension))
+    return factor @ root[:, None]
+
+
+class _Chains:
+    def __init__(
+        self,
+        rung: "Hamiltonian",
+        targets: Target,
+        active: np.ndarray,
+        modes: Modes,
+        streams: runtime.Streams,
+        chains: int,
+    ) -> None:
+        self._rung, self._targets, self._modes, self._streams = rung, targets, modes, streams
+        self._blocks = 0
+        size = len(active)
+        homes = np.arange(size)[:, None], np.arange(chains) % (modes.mass > _STARTING_MASS).sum(1)[:, None]
+        log_step = np.full(size, math.log(0.5))
+        adaptation = log_step, log_step, np.ones(size, np.int64), np.zeros(size), log_step
+        self._walkers = Walkers(modes.position[homes], modes.curvature.factor[homes], adaptation)
+        self._divergences = np.zeros(size, int)
+        self._visits = np.zeros(modes.mass.shape)
+        self.efficiency = np.full(size, 0.8)
+        for window in rung.windows:
+            origin, paths = 0.0, []
+            for block in range(window):
+                paths.append(origin + self._step(active, restart=block == 0, adapt=True).whitened)
+                origin = paths[-1][:, :, -1:]
+            factor = _refitted(self._walkers.factor, np.concatenate(paths, axis=2))
+            self._walkers = self._walkers._replace(factor=factor)
+        self._step(active, restart=True, adapt=True)
+
+    def _step(self, active: np.ndarray, restart: bool, adapt: bool) -> Block:
+        scatter = np.float64(2 * (self._blocks == 0))
+        plan = Plan(scatter, np.bool_(restart), np.bool_(adapt), np.float64(self._rung.acceptance))
+        streams = runtime.streams(self._streams, "block", self._blocks)
+        nuts = self._rung.name == "nuts"
+        block = _advance(self._targets, active, self._walkers, streams, plan, nuts=nuts)
+        self._walkers, self._blocks = block.walkers, self._blocks + 1
+        return block
+
+    def advance(self, active: np.ndarray) -> np.ndarray:
+        before = self._walkers
+        block = self._step(active, restart=False, adapt=False)
+        self._divergences += active * block.divergences
+        if self._visits.shape[1] > 1:
+            positions = before.position[:, :, None] + block.whitened @ before.factor.mT
+            self._visits += active[:, None] * self._modes.visits(positions)
+        return block.draws
+
+    def faults(self) -> np.ndarray:
+        expected = self._modes.mass * self._visits.sum(axis=1, keepdims=True)
+        missed = ((self._modes.mass > 0.01) & (self._visits < expected / 5)).any(axis=1)
+        reasons = ["the chains miss a mode", "there were divergent transitions"]
+        return np.select([missed, self._divergences > 0], reasons, "")
+
+
+@dataclass(frozen=True)
+class Hamiltonian:
+    """HMC with a jittered trajectory length, or NUTS."""
+
+    name: str
+    patience: int
+    windows: tuple[int, ...]
+    """The blocks in each warm-up window. One more block settles the step size."""
+    acceptance: float
+
+    def warm_up(
+        self, targets: Target, active: np.ndarray, modes: Modes, streams: runtime.Streams, chains: int
+    ) -> _Chains:
+        return _Chains(self, targets, active, modes, streams, chains)

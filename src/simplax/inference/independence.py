@@ -1,0 +1,160 @@
+"""The first rung: independence Metropolis, which needs no gradient and almost no warm-up.
+
+Proposals do not depend on the state, so the posterior is evaluated at a whole block of them in
+one vectorised pass. BlackJAX's kernel then runs the chains over their importance weights.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from simplax import runtime
+from simplax.inference import proposal as proposals
+from simplax.inference.modes import Modes
+from simplax.inference.proposal import Proposal, Tuning
+from simplax.inference.rung import block_length
+from simplax.target import Target, log_base_density
+
+WEIGHT_LIMIT = 10.0
+"""A run passes only if its largest importance weight is under this multiple of the mean."""
+_PILOTS = 3
+
+
+class Points(NamedTuple):
+    """Positions, with the reported parameters and the log posterior at each."""
+
+    position: Float[Array, "dimension draws"]
+    values: Float[Array, "parameters draws"]
+    log_target: Float[Array, " draws"]
+
+
+class Block(NamedTuple):
+    """One call's work. The pool is the chains' states followed by the new proposals."""
+
+    states: Points
+    draws: Float[Array, "parameters chains steps"]
+    pool: Float[Array, "dimension pool"]
+    log_target: Float[Array, " pool"]
+    log_weight: Float[Array, " pool"]
+
+
+def _propose(target: Target, proposal: Proposal, states: Points, stream: Array) -> tuple[Points, Array]:
+    chains = states.log_target.size
+    position = proposals.draw(proposal, runtime.as_key(stream), chains * block_length(chains))
+    values, base = jax.vmap(
+        lambda at: (target.constrain(at)[0], log_base_density(target, at)), 1, (1, 0)
+    )(position)
+    log_target = base + target.total_log_likelihood(position)
+    fresh = Points(position, values, jnp.where(jnp.isfinite(log_target), log_target, -jnp.inf))
+    pool = jax.tree.map(lambda *both: jnp.concatenate(both, axis=-1), states, fresh)
+    return pool, pool.log_target - proposals.log_density(proposal, pool.position)
+
+
+def _metropolis(log_weight: Float[Array, " pool"], stream: Array, chains: int) -> Int[Array, "chains steps"]:
+    """Where in the pool each chain is after each step."""
+    from blackjax.mcmc import random_walk
+
+    kernel = random_walk.build_irmh()
+
+    def step(state: random_walk.RWState, offer: tuple[Array, ...]) -> tuple[random_walk.RWState, Array]:
+        # Relative to the proposal, the posterior's density is the weight and the proposal's is 1.
+        key, index, weight = offer
+        state, _ = kernel(key, state, lambda _: weight, lambda _: index)
+        return state, state.position
+
+    index = jnp.arange(log_weight.size, dtype=jnp.int32).reshape(-1, chains)
+    weights = log_weight.reshape(-1, chains)
+    keys = jax.random.split(runtime.as_key(stream), index[1:].shape)
+    first = random_walk.RWState(index[0], weights[0])
+    return lax.scan(jax.vmap(step), first, (keys, index[1:], weights[1:]))[1].T
+
+
+@runtime.program
+def _advance(
+    targets: Target, active: Array, proposal: Proposal, states: Points, streams: tuple[Array, Array]
+) -> Block:
+    chains = states.log_target.shape[-1]
+    pool, log_weight = runtime.each(_propose, active, targets, proposal, states, streams[0])
+
+    def run(pool: Points, log_weight: Array, stream: Array) -> Block:
+        path = _metropolis(log_weight, stream, chains)
+        last = jax.tree.map(lambda leaf: leaf[..., path[:, -1]], pool)
+        return Block(last, pool.values[:, path], pool.position, pool.log_target, log_weight)
+
+    return jax.vmap(run)(pool, log_weight, streams[1])
+
+
+@runtime.program
+def _refit(active: Array, proposal: Proposal, *pilot: Array) -> Tuning:
+    return runtime.each(proposals.refit, active, proposal, *pilot)
+
+
+class _Chains:
+    def __init__(
+        self, targets: Target, active: np.ndarray, modes: Modes, streams: runtime.Streams, chains: int
+    ) -> None:
+        self._targets, self._streams, self._chains = targets, streams, chains
+        self._proposal = proposals.around(modes)
+        self._blocks = 0
+        size = len(active)
+        # With no density yet, each chain moves to its first proposal, which disperses them.
+        first = modes.position[:, 0], modes.values[:, 0], np.full(size, -np.inf)
+        self._states = Points(*(np.repeat(leaf[..., None], chains, axis=-1) for leaf in first))
+        self._log_largest, self._log_total = np.full((2, size), -np.inf)
+        self._pilot_largest, self._proposed = np.zeros((2, size))
+        self.efficiency = np.full(size, 0.3)
+        for pilot in range(_PILOTS):
+            block = self._step(active, f"pilot {pilot}")
+            # A mixture over several modes is left as it is: one block only warms the chains up.
+            if modes.mass.shape[1] == 1:
+                fresh = (leaf[..., chains:] for leaf in block[2:])
+                old = Tuning(self._proposal, self.efficiency, self._pilot_largest)
+                new = runtime.choose(active, _refit(active, self._proposal, *fresh), old)
+                self._proposal, self.efficiency, self._pilot_largest = new
+            light = self._proposal.shares[:, 0] == proposals.SHARES[0, 0]
+            active = active & ~light & ((pilot == 0) | ~(self._pilot_largest < WEIGHT_LIMIT / 2))
+            if not active.any():
+                break
+        self.efficiency = np.where(self.faults() == "", self.efficiency, 0)
+
+    def _step(self, active: np.ndarray, label: str) -> Block:
+        streams = tuple(runtime.streams(self._streams, label, use) for use in ("draw", "accept"))
+        block = _advance(self._targets, active, self._proposal, self._states, streams)
+        self._states = runtime.choose(active, block.states, self._states)
+        return block
+
+    def advance(self, active: np.ndarray) -> np.ndarray:
+        block = self._step(active, f"block {self._blocks}")
+        self._blocks += 1
+        log_weight = block.log_weight[active]
+        top = log_weight.max(axis=1)
+        with np.errstate(all="ignore"):
+            total = np.log(np.exp(log_weight[:, self._chains :] - top[:, None]).sum(axis=1)) + top
+            self._log_total[active] = np.logaddexp(self._log_total[active], total)
+        self._log_largest[active] = np.maximum(self._log_largest[active], top)
+        self._proposed[active] += log_weight.shape[1] - self._chains
+        return block.draws
+
+    def faults(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            largest = np.exp(self._log_largest - self._log_total) * self._proposed
+        even = (self._pilot_largest < WEIGHT_LIMIT) & ((self._proposed == 0) | (largest < WEIGHT_LIMIT))
+        return np.where(even, "", "the proposal does not cover the posterior")
+
+
+@dataclass(frozen=True)
+class Independence:
+    """Independence Metropolis with a heavy-tailed proposal, fitted to the posterior."""
+
+    name: str = "independence"
+    patience: int = 25
+
+    def warm_up(
+        self, targets: Target, active: np.ndarray, modes: Modes, streams: runtime.Streams, chains: int
+    ) -> _Chains:
+        return _Chains(targets, active, modes, streams, chains)

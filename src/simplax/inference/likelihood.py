@@ -1,0 +1,65 @@
+"""Maximum likelihood for a batch of targets."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from simplax import runtime
+from simplax.errors import Status
+from simplax.inference.modes import curvature, summits
+from simplax.target import Target
+
+_SINGULAR = 1e-13
+
+
+class Maxima(NamedTuple):
+    """The maximum-likelihood fit of each replicate."""
+
+    estimate: Float[np.ndarray, "replicates parameters"]
+    covariance: Float[np.ndarray, "replicates parameters parameters"]
+    """The inverse of the observed information; NaN where that is not positive definite."""
+    loglik: Float[np.ndarray, " replicates"]
+    status: np.ndarray
+    reason: np.ndarray
+    """Why the status is not `ok`."""
+
+
+def maximize(targets: Target, *, progress: runtime.Progress = lambda done: None) -> Maxima:
+    """Maximise each target's likelihood from all its starts. Priors and Jacobians play no part."""
+
+    def run(chunk: runtime.Chunk) -> Maxima:
+        maxima = chunk.trim(_maximize(chunk.load(targets), chunk.active))
+        progress(len(chunk.index))
+        return maxima
+
+    return runtime.join(runtime.parallel(run, runtime.chunks(targets)))
+
+
+def _maximize(targets: Target, active: np.ndarray) -> Maxima:
+    best, *others = summits(targets, active, posterior=False)
+    for other in others:
+        # Where the likelihood is unbounded, a proper maximum beats a run toward infinity.
+        old, new = (each.peak.converged & ~each.on_boundary for each in (best, other))
+        higher = other.peak.height > best.peak.height + 1e-9
+        better = np.isfinite(other.peak.height) & np.where(old == new, higher, new)
+        best = runtime.choose(better, other, best)
+
+    started = np.isfinite(best.peak.height)
+    shape = curvature(best.peak.precision)
+    regular = started & (shape.flatness > _SINGULAR)
+    with np.errstate(all="ignore"):
+        root = best.jacobian @ shape.factor
+        covariance = np.where(regular[:, None, None], root @ root.mT, np.nan)
+
+    status = np.full(len(active), Status.OK, object)
+    reason = np.full(len(active), "", object)
+    for applies, outcome, why in (
+        (~best.peak.converged, Status.UNCONVERGED, "the search for the maximum did not converge"),
+        (np.abs(shape.flatness) <= _SINGULAR, Status.UNIDENTIFIED, "the information is singular"),
+        (best.on_boundary, Status.BOUNDARY, "the maximum is at the edge of the parameter space"),
+        (~started, Status.UNCONVERGED, "the likelihood is not finite at any starting point"),
+    ):
+        status[applies], reason[applies] = outcome, why
+    estimate = np.where(started[:, None], best.values, np.nan)
+    return Maxima(estimate, covariance, np.where(started, best.peak.height, np.nan), status, reason)

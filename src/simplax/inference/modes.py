@@ -1,0 +1,133 @@
+"""Finding every mode that a target's starting points lead to."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from scipy.special import softmax
+
+from simplax import runtime
+from simplax.inference.newton import Peak, climb
+from simplax.target import Target
+
+NEGLIGIBLE_MASS = 1e-6
+
+
+class Curvature(NamedTuple):
+    """A precision matrix P, made positive definite and taken apart."""
+
+    factor: Float[np.ndarray, "*batch dimension dimension"]
+    """A, with A A' the inverse of P."""
+    whitener: Float[np.ndarray, "*batch dimension dimension"]
+    """The inverse of A."""
+    log_volume: Float[np.ndarray, "*batch"]
+    """log |det A|."""
+    flatness: Float[np.ndarray, "*batch"]
+    """The smallest eigenvalue of P, after scaling P to a unit diagonal."""
+
+
+def curvature(precision: Float[np.ndarray, "*batch dimension dimension"]) -> Curvature:
+    diagonal = np.abs(np.diagonal(precision, axis1=-2, axis2=-1))
+    scale = np.sqrt(np.where(diagonal > 0, diagonal, 1))[..., None]
+    values, vectors = np.linalg.eigh(precision / scale / scale.mT)
+    roots = np.sqrt(np.maximum(np.abs(values), 1e-14))[..., None, :]
+    log_volume = -np.log(scale).sum(axis=(-2, -1)) - np.log(roots).sum(axis=(-2, -1))
+    return Curvature(vectors / roots / scale, (vectors * roots * scale).mT, log_volume, values[..., 0])
+
+
+class Modes(NamedTuple):
+    """Each replicate's modes with their Laplace approximations, the most massive first.
+
+    Spare places repeat the first mode, with no mass. So does a replicate that has no mode.
+    """
+
+    position: Float[np.ndarray, "replicates modes dimension"]
+    values: Float[np.ndarray, "replicates modes parameters"]
+    curvature: Curvature
+    mass: Float[np.ndarray, "replicates modes"]
+
+    @property
+    def count(self) -> np.ndarray:  # type: ignore[override]
+        return (self.mass > 0).sum(axis=-1)
+
+    def first(self, count: int) -> "Modes":
+        """The same modes in exactly `count` places."""
+        held = np.arange(count) < self.mass.shape[1]
+        modes = runtime.take(self, (slice(None), np.where(held, np.arange(count), 0)))
+        return modes._replace(mass=modes.mass * held)
+
+    def visits(self, positions: Float[np.ndarray, "replicates ... dimension"]) -> np.ndarray:
+        """How many of the positions each mode's Laplace approximation claims."""
+        points = positions.reshape(len(positions), 1, -1, positions.shape[-1])
+        standard = (points - self.position[:, :, None]) @ self.curvature.whitener.mT
+        with np.errstate(divide="ignore"):
+            heights = np.log(self.mass) - self.curvature.log_volume
+        nearest = (heights[..., None] - (standard**2).sum(axis=-1) / 2).argmax(axis=1)
+        return (nearest[..., None] == np.arange(self.mass.shape[1])).sum(axis=1)
+
+
+class Summit(NamedTuple):
+    """A peak, with what the target says about it."""
+
+    peak: Peak
+    values: Array
+    jacobian: Array
+    on_boundary: Array
+
+
+def _climb_from(
+    targets: Target, active: Array, index: Array, posterior: bool
+) -> tuple[Summit, Array]:
+    def one(target: Target) -> tuple[Summit, Array]:
+        peak = climb(target, target.start(index), posterior)
+        values = target.constrain(peak.position)[0]
+        count = jnp.asarray(target.start_count())
+        if posterior:
+            return Summit(peak, values, jnp.zeros(()), jnp.array(False)), count
+        jacobian = jax.jacfwd(lambda at: target.constrain(at)[0])(peak.position)
+        return Summit(peak, values, jacobian, target.on_boundary(peak.position)), count
+
+    return runtime.each(one, active, targets)
+
+
+_climb_program = runtime.program(_climb_from, static=("posterior",))
+
+
+def summits(targets: Target, active: np.ndarray, posterior: bool) -> Iterator[Summit]:
+    """Climb from each start in turn. A replicate that lacks the start gets a height of -inf."""
+    index = 0
+    while active.any():
+        summit, count = _climb_program(targets, active, np.int64(index), posterior=posterior)
+        height = np.where(active, summit.peak.height, -np.inf)
+        yield summit._replace(peak=summit.peak._replace(height=height))
+        index += 1
+        active = active & (index < count)
+
+
+def find_modes(targets: Target, active: np.ndarray) -> Modes:
+    """The distinct posterior modes of each active replicate in a chunk."""
+    first, *others = summits(targets, active, posterior=True)
+    found = [first, *(other for other in others if np.isfinite(other.peak.height).any())]
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves, axis=1), *found)
+    rows = np.arange(len(active))[:, None]
+    stacked = runtime.take(stacked, (rows, np.argsort(-stacked.peak.height, axis=1, kind="stable")))
+    peaks = stacked.peak
+    distinct = np.isfinite(peaks.height)
+    position = np.where(distinct[..., None], peaks.position, 0)
+    shape = curvature(np.where(distinct[..., None, None], peaks.precision, np.eye(position.shape[-1])))
+    # A peak within half a standard error of a higher one is the same mode.
+    for higher in range(len(found) - 1):
+        apart = position[:, higher + 1 :] - position[:, higher, None]
+        near = np.linalg.norm(apart @ shape.whitener[:, higher].mT, axis=-1) < 0.5
+        distinct[:, higher + 1 :] &= ~(near & distinct[:, higher, None])
+
+    mass = softmax(np.where(distinct, peaks.height + shape.log_volume, -1e300), axis=1) * distinct
+    mass[mass < NEGLIGIBLE_MASS] = 0
+    order = np.argsort(-mass, axis=1, kind="stable")
+    mass = mass[rows, order]
+    order = np.where(mass > 0, order, order[:, :1])
+    modes = Modes(*runtime.take((position, stacked.values, shape), (rows, order)), mass)
+    return modes.first(max(1, modes.count.max()))

@@ -1,0 +1,122 @@
+"""Climbing from one starting point to a mode."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from simplax.target import Expansion, Position, Scalar, Target, expand, log_base_density, log_density
+
+MAX_STEPS = 300
+LARGE_DIMENSION = 200
+"""Above this dimension L-BFGS does most of the climb, as each Hessian is costly."""
+
+
+class Peak(NamedTuple):
+    """Where a climb ended."""
+
+    position: Position
+    height: Scalar
+    precision: Float[Array, "dimension dimension"]
+    """Minus the Hessian."""
+    converged: Bool[Array, ""]
+
+
+class _State(NamedTuple):
+    position: Position
+    expansion: Expansion
+    step: Position
+    damping: Scalar
+    gain: Scalar
+    """Twice the rise that the step should bring: its squared length in standard errors."""
+    steps: Array
+
+
+def climb(target: Target, start: Position, posterior: bool) -> Peak:
+    """Maximise the log posterior, or the log-likelihood, by damped Newton steps.
+
+    The damping is Marquardt's, in proportion to the Hessian's diagonal, so the path does not
+    depend on the units of a coordinate. It is zero wherever the quadratic model holds.
+    """
+    # A sampler needs only a rough mode. An estimate is within 1e-6 standard errors before its
+    # last step, which squares that error.
+    tolerance = 1e-4 if posterior else 1e-12
+
+    def converged(state: _State) -> Array:
+        return (state.damping == 0) & (state.gain < tolerance)
+
+    def unfinished(state: _State) -> Array:
+        alive = (state.steps == 0) | jnp.isfinite(state.expansion.value)
+        return alive & ~converged(state) & (state.steps < MAX_STEPS) & (state.damping < 1e20)
+
+    def advance(state: _State) -> _State:
+        trial = state.position + state.step
+        new = target.expand_log_likelihood(trial)
+        if posterior:
+            prior = expand(lambda at: log_base_density(target, at), trial)
+            new = jax.tree.map(jnp.add, new, prior)
+        # So near the mode, the rise is lost in the rounding of the value.
+        close = (state.damping == 0) & (state.gain < 1e-4)
+        finite = jnp.isfinite(new.value + new.gradient.sum() + new.hessian.sum())
+        accept = finite & ((new.value >= state.expansion.value) | close)
+        position, expansion = jax.tree.map(
+            lambda a, b: jnp.where(accept, a, b), (trial, new), (state.position, state.expansion)
+        )
+        eased = jnp.where(state.damping > 1e-12, state.damping / 10, 0.0)
+        eased = jnp.where(state.gain < 1.0, 0.0, eased)
+        damping = jnp.where(accept, eased, jnp.maximum(4 * state.damping, 1e-2))
+        return _State(position, expansion, *_damped_step(expansion, damping), state.steps + 1)
+
+    size = start.size
+    usable = jnp.isfinite(start).all()
+    if size > LARGE_DIMENSION:
+        start = _quasi_newton(target, start, posterior)
+    nowhere = Expansion(jnp.array(-jnp.inf, start.dtype), jnp.zeros(size), -jnp.eye(size))
+    steps = jnp.where(usable, 0, MAX_STEPS)
+    first = _State(start, nowhere, jnp.zeros(size), jnp.zeros(()), jnp.full((), jnp.inf), steps)
+    last = lax.while_loop(unfinished, advance, first)
+    done = converged(last)
+    position = jnp.where(done, last.position + last.step, last.position)
+    return Peak(position, last.expansion.value, -last.expansion.hessian, done)
+
+
+def _damped_step(expansion: Expansion, damping: Scalar) -> tuple[Position, Scalar, Scalar]:
+    """The step, damping and gain, with the damping raised until the system is positive definite."""
+    diagonal = jnp.abs(jnp.diagonal(expansion.hessian))
+    ridge = jnp.diag(jnp.where(diagonal > 0, diagonal, 1.0))
+
+    def solve(state: tuple[Position, Scalar, Scalar, Scalar]) -> tuple[Array, ...]:
+        amount = state[3]
+        factor = lax.linalg.cholesky(amount * ridge - expansion.hessian, symmetrize_input=False)
+        step = jax.scipy.linalg.cho_solve((factor, True), expansion.gradient)
+        following = jnp.where(amount < 1e-3, jnp.maximum(1000 * amount, 1e-9), 4 * amount)
+        return step, amount, step @ expansion.gradient, following
+
+    first = expansion.gradient, damping, jnp.full((), jnp.nan), damping
+    return lax.while_loop(lambda state: jnp.isnan(state[2]) & (state[1] < 1e20), solve, first)[:3]
+
+
+def _quasi_newton(target: Target, start: Position, posterior: bool) -> Position:
+    """Get near the mode with Optax's L-BFGS, which needs only gradients."""
+    import optax
+
+    def loss(position: Position) -> Scalar:
+        return -log_density(target, position, posterior)
+
+    solver, evaluate = optax.lbfgs(), optax.value_and_grad_from_state(loss)
+
+    def step(carry: tuple[Position, Any, Scalar]) -> tuple[Position, Any, Scalar]:
+        position, state, _ = carry
+        value, gradient = evaluate(position, state=state)
+        change, state = solver.update(
+            gradient, state, position, value=value, grad=gradient, value_fn=loss
+        )
+        drop = value - optax.tree.get(state, "value")
+        return jnp.where(drop > 0, position + change, position), state, drop
+
+    def falling(carry: tuple[Position, Any, Scalar]) -> Array:
+        return (carry[2] > 1e-6) & (optax.tree.get(carry[1], "count") < MAX_STEPS)
+
+    return lax.while_loop(falling, step, (start, solver.init(start), jnp.full((), jnp.inf)))[0]

@@ -1,0 +1,1 @@
+"""Regression models as targets: parameters, priors, log-density and simulation."""

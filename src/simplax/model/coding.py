@@ -1,0 +1,72 @@
+"""The three forms of a regression's parameters, and the maps between them.
+
+*Values* are what users see. *Coefficients* multiply the centred and scaled columns; that of a
+constant is its coordinate. A *position* is what engines move: the coefficients, except where a
+prior narrows a parameter's range, and there its value mapped to the real line.
+"""
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from simplax import special
+from simplax.families.links import POSITIVE, UNIT
+from simplax.model import priors as ranges
+from simplax.model.layout import Layout
+from simplax.model.priors import Priors
+
+Vector = Float[Array, " parameters"]
+
+
+class Coding(eqx.Module):
+    layout: Layout = eqx.field(static=True)
+    priors: Priors
+    centre: Vector
+    scale: Vector
+
+    def _centring(self, numbers: Vector) -> Vector:
+        """At each intercept, the sum of its part's slopes times their columns' centres."""
+        shifts = jnp.zeros_like(numbers)
+        for part, where in zip(self.layout.parts, self.layout.slices, strict=True):
+            if part.intercept and part.size > 1:
+                first = np.arange(self.layout.dimension) == where.start
+                shifts += first * (self.centre[where] * numbers[where]).sum()
+        return shifts
+
+    def values_of(self, coefficients: Vector) -> Vector:
+        slopes = coefficients / self.scale
+        return self.layout.unlink(slopes - self._centring(slopes))
+
+    def coefficients_of(self, values: Vector) -> Vector:
+        linked = self.layout.link(values)
+        return linked * self.scale + self._centring(linked)
+
+    def log_slopes(self, coefficients: Vector) -> Vector:
+        """The diagonal of log(d values / d coefficients), a triangular map."""
+        logs = -jnp.log(self.scale)
+        for scale, slope in ((POSITIVE, lambda x: x), (UNIT, special.logistic_log_density)):
+            if scale in self.layout.scales:
+                mask = np.array([each == scale for each in self.layout.scales])
+                logs = jnp.where(mask, slope(coefficients), logs)
+        return logs
+
+    def decode(self, position: Vector) -> tuple[Vector, Vector, Vector]:
+        """The coefficients, the values, and the diagonal of log(d values / d position)."""
+        survey, narrowed = self.priors.survey, np.array(self.priors.narrowed)
+        if survey is None or not narrowed.any():
+            return position, self.values_of(position), self.log_slopes(position)
+        held, log_slopes = ranges.constrain(position, survey.lower, survey.upper)
+        slopes = jnp.where(narrowed, self.layout.link(held), position / self.scale)
+        coefficients = jnp.where(narrowed, slopes * self.scale + self._centring(slopes), position)
+        values = jnp.where(narrowed, held, self.values_of(coefficients))
+        return coefficients, values, jnp.where(narrowed, log_slopes, self.log_slopes(position))
+
+    def position_of(self, coefficients: Vector) -> Vector:
+        """The position of some coefficients, brought inside the priors' support."""
+        survey, narrowed = self.priors.survey, np.array(self.priors.narrowed)
+        if survey is None or not narrowed.any():
+            return coefficients
+        values = self.values_of(coefficients)
+        free = ranges.unconstrain(values, survey.lower, survey.upper, 0.1 / self.scale)
+        return jnp.where(narrowed, free, coefficients)

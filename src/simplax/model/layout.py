@@ -1,0 +1,125 @@
+"""The structure of a regression model: all that a compiled program depends on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from simplax.families.base import Family, Parameter
+from simplax.families.links import REAL, Link, Scale
+
+
+class Design(NamedTuple):
+    """The covariates of one parameter. Rows are the last axis, which XLA vectorises."""
+
+    columns: Float[Array, "coefficients rows"]
+    offset: Float[Array, " rows"] | None
+
+
+class Data(NamedTuple):
+    """One data set. Rows past `count` are padding: copies of real rows that carry no weight."""
+
+    working: Float[Array, " rows"]
+    designs: tuple[Design, ...]
+    count: Int[Array, ""]
+
+
+def padded_length(rows: int) -> int:
+    """The size bucket of a data set: 64, 128, 256, then steps of a half or a third."""
+    power = max(64, 1 << (int(rows) - 1).bit_length())
+    return power * 3 // 4 if power > 256 and rows <= power * 3 // 4 else power
+
+
+@dataclass(frozen=True)
+class Part:
+    """How one parameter of the family is modelled."""
+
+    parameter: Parameter
+    link: Link
+    size: int
+    intercept: bool
+    """Whether the first column is all ones."""
+    constant: bool
+    """Whether the parameter has no formula, and so is reported on its own scale."""
+
+    @property
+    def canonical(self) -> bool:
+        return self.link == self.parameter.scale.link
+
+    def predictor(self, design: Design, coefficients: Array) -> Array:
+        """The linear predictor, for coefficients of shape (size,) or (size, draws).
+
+        One that is the same in every row has no axis of rows, so kernels compute less.
+        """
+        if self.intercept and self.size == 1:
+            eta = coefficients[0]
+        else:
+            eta = design.columns.T @ coefficients
+        if design.offset is None:
+            return eta
+        return eta + design.offset.reshape(-1, *[1] * (coefficients.ndim - 1))
+
+    def coordinate(self, eta: Array) -> Array:
+        return self.parameter.scale.coordinate(self.link, eta)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A family, with one part for each of its parameters. Coefficients follow that order."""
+
+    family: Family
+    parts: tuple[Part, ...]
+
+    @property
+    def dimension(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    @property
+    def slices(self) -> list[slice]:
+        edges = accumulate((part.size for part in self.parts), initial=0)
+        return [slice(*pair) for pair in pairwise(edges)]
+
+    @property
+    def scales(self) -> list[Scale]:
+        """The range of each reported parameter."""
+        return [
+            part.parameter.scale if part.constant else REAL
+            for part in self.parts
+            for _ in range(part.size)
+        ]
+
+    def link(self, values: Array) -> Array:
+        """Coefficients from reported values: each constant moves to the real line."""
+        return self._by_scale(values, "forward")
+
+    def unlink(self, coefficients: Array) -> Array:
+        """The inverse of `link`."""
+        return self._by_scale(coefficients, "inverse")
+
+    def _by_scale(self, numbers: Array, direction: str) -> Array:
+        for scale in dict.fromkeys(self.scales):
+            if scale != REAL:
+                mask = np.array([each == scale for each in self.scales])
+                mask = mask.reshape(-1, *[1] * (numbers.ndim - 1))
+                mapped = getattr(scale.link, direction)(jnp.where(mask, numbers, 0.5))
+                numbers = jnp.where(mask, mapped, numbers)
+        return numbers
+
+    def predictors(self, designs: Sequence[Design], coefficients: Array) -> list[Array]:
+        return [
+            part.predictor(design, coefficients[where])
+            for part, design, where in zip(self.parts, designs, self.slices, strict=True)
+        ]
+
+    def coordinates(self, predictors: Sequence[Array]) -> list[Array]:
+        return [part.coordinate(eta) for part, eta in zip(self.parts, predictors, strict=True)]
+
+    def simulate(self, key: PRNGKeyArray, designs: Sequence[Design], coefficients: Array) -> Array:
+        """One response per row, on the working scale."""
+        rows = designs[0].columns.shape[-1]
+        coordinates = self.coordinates(self.predictors(designs, coefficients))
+        return self.family.sample(key, *(jnp.broadcast_to(each, rows) for each in coordinates))

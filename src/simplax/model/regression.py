@@ -1,0 +1,131 @@
+"""A distributional regression as a target."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from simplax import special
+from simplax.model import starts
+from simplax.model.coding import Coding, Vector
+from simplax.model.layout import Data, Layout
+from simplax.target import Expansion, Position, Scalar, Target, expand
+
+
+class DefaultPriors(NamedTuple):
+    """Independent normal priors on the coefficients."""
+
+    mean: Vector
+    sd: Vector
+
+
+class Regression(Target):
+    """Independent responses from one family, each parameter with its own linear predictor."""
+
+    coding: Coding
+    data: Data
+    """With standardised columns."""
+    response: Any
+    """The response as the family's kernel takes it."""
+    defaults: DefaultPriors
+    guesses: starts.Guesses
+    level: Vector
+    choices: Int[Array, " parameters"] | None
+
+    @property
+    def layout(self) -> Layout:
+        return self.coding.layout
+
+    @property
+    def _real(self) -> Bool[Array, " rows"]:
+        return jnp.arange(self.data.working.size) < self.data.count
+
+    def _predictors(self, position: Position) -> list[Array]:
+        return self.layout.predictors(self.data.designs, self.coding.decode(position)[0])
+
+    def _log_densities(self, response: Any, predictors: Sequence[Array]) -> Array:
+        return self.layout.family.log_density(response, *self.layout.coordinates(predictors))
+
+    def log_likelihood(self, position: Position) -> Float[Array, " rows"]:
+        return jnp.where(self._real, self._log_densities(self.response, self._predictors(position)), 0)
+
+    def log_prior(self, position: Position) -> Scalar:
+        coefficients, values, log_slopes = self.coding.decode(position)
+        mean, sd = self.defaults
+        normal = -(((coefficients - mean) / sd) ** 2 + special.LOG_2PI) / 2 - jnp.log(sd)
+        priors = self.coding.priors
+        return jnp.where(priors.given, priors.log_densities(values), normal - log_slopes).sum()
+
+    def constrain(self, position: Position) -> tuple[Vector, Scalar]:
+        _, values, log_slopes = self.coding.decode(position)
+        return values, log_slopes.sum()
+
+    def start_count(self) -> Int[Array, ""]:
+        count = self.guesses.useful.sum()
+        return count if self.choices is None else count + starts.prior_start_count(self.choices)
+
+    def start(self, index: Int[Array, ""]) -> Position:
+        guesses, passed = self.guesses.coefficients, jnp.cumsum(self.guesses.useful)
+        start = guesses[(passed <= index).sum()]
+        if self.choices is not None:
+            arguments = self.coding, self.data, guesses[0], self.level, self.choices, index - passed[-1]
+            start = lax.cond(index < passed[-1], lambda: start, lambda: starts.prior_start(*arguments))
+        return self.coding.position_of(start)
+
+    def simulate(self, key: PRNGKeyArray, position: Position) -> Float[Array, " rows"]:
+        return self.layout.simulate(key, self.data.designs, self.coding.decode(position)[0])
+
+    def on_boundary(self, position: Position) -> Bool[Array, ""]:
+        coordinates = self.layout.coordinates(self._predictors(position))
+        spreads = zip(self.layout.parts[1:], coordinates[1:], self.guesses.raw_spread, strict=True)
+        gains = [jnp.max(part.parameter.sharpness * (at - raw)) for part, at, raw in spreads]
+        return jnp.max(jnp.array(gains)) > starts.SHARPEST
+
+    def total_log_likelihood(
+        self, positions: Float[Array, "dimension draws"]
+    ) -> Float[Array, " draws"]:
+        # A few rows at a time against all draws: the block stays in the cache, the sum needs no
+        # reduction inside the loop, and the loop ends where the padding begins.
+        coefficients = jax.vmap(lambda at: self.coding.decode(at)[0], 1, 1)(positions)
+        height = int(np.clip(2 ** int(np.log2(self.data.working.size)) // 64, 8, 256))
+
+        def add(block: Array, totals: Array) -> Array:
+            response, designs, real = jax.tree.map(
+                lambda leaf: lax.dynamic_slice_in_dim(leaf, block * height, height, -1),
+                (self.response, self.data.designs, self._real),
+            )
+            response = jax.tree.map(lambda leaf: leaf[:, None], response)
+            logs = self._log_densities(response, self.layout.predictors(designs, coefficients))
+            return totals + jnp.where(real[:, None], logs, 0)
+
+        blocks = (self.data.count + height - 1) // height
+        return lax.fori_loop(0, blocks, add, jnp.zeros((height, positions.shape[1]))).sum(axis=0)
+
+    def expand_log_likelihood(self, position: Position) -> Expansion:
+        # Differentiating by predictor costs the same however many coefficients there are.
+        real, columns = self._real, [design.columns for design in self.data.designs]
+        predictors = [jnp.broadcast_to(eta, real.shape) for eta in self._predictors(position)]
+
+        def scores(at: list[Array]) -> tuple[list[Array], Array]:
+            logs, pull_back = jax.vjp(lambda each: self._log_densities(self.response, each), at)
+            return pull_back(real.astype(logs.dtype))[0], logs
+
+        first, push, logs = jax.linearize(scores, predictors, has_aux=True)
+        parts = range(len(columns))
+        second = [push([jnp.full(real.shape, float(j == k)) for j in parts]) for k in parts]
+        upper = {(j, k): (columns[j] * second[k][j]) @ columns[k].T for k in parts for j in parts[: k + 1]}
+        hessian = jnp.block([[upper[j, k] if j <= k else upper[k, j].T for k in parts] for j in parts])
+        gradient = jnp.concatenate([columns[k] @ first[k] for k in parts])
+        value = logs @ real.astype(logs.dtype)
+        if not any(self.coding.priors.narrowed):
+            return Expansion(value, gradient, hessian)
+
+        def quadratic(at: Position) -> Scalar:
+            step = self.coding.decode(at)[0] - self.coding.decode(position)[0]
+            return value + step @ (gradient + hessian @ step / 2)
+
+        return expand(quadratic, position)

@@ -1,0 +1,147 @@
+"""Starting points for a regression: one near each mode that its posterior might have.
+
+Two things give these models several modes. When the dispersion has covariates and the location
+fits badly, the likelihood can prefer either end of a covariate: such starts come from least
+squares *tilted* toward each end. And a prior that disagrees with the data, or has several peaks,
+can hold a mode of its own: such starts move parameters to their priors' peaks.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from simplax.model import priors as ranges
+from simplax.model.coding import Coding, Vector
+from simplax.model.layout import Data, Design, Layout, Part
+
+Rows = Float[Array, " rows"]
+
+SHARPEST = 50.0
+"""A log-precision this far above the raw response's is rounding error: an exact fit."""
+_TILT = 1.5
+_MAX_TILTED_COLUMNS = 8
+_TILT_GAIN = 0.35
+"""A tilt is a start if it removes this share of the weighted residual sum of squares."""
+_CONFLICT = 2.0
+"""A prior disagrees with the data if its log-density there is this far below its peak."""
+_MAX_PRIOR_STARTS = 64
+
+
+def row_weights(data: Data) -> Rows:
+    return (jnp.arange(data.working.size) < data.count) / data.count
+
+
+def gram_inverse(columns: Array, weights: Rows) -> Array:
+    """The inverse of X'WX; NaN or huge where the columns are dependent."""
+    gram = (columns * weights) @ columns.T
+    if len(gram) == 1:
+        return 1 / gram
+    factor = lax.linalg.cholesky(gram, symmetrize_input=False)
+    return jax.scipy.linalg.cho_solve((factor, True), jnp.eye(len(gram)))
+
+
+def _project(part: Part, design: Design, inverse: Array, weights: Rows, coordinate: Rows) -> Array:
+    """The coefficients whose predictor comes closest to the given coordinates."""
+    eta = part.parameter.scale.predictor(part.link, coordinate)
+    if not part.canonical:
+        inside = jnp.isfinite(eta) * weights
+        typical = jnp.where(inside > 0, eta, 0) @ inside / inside.sum()
+        eta = jnp.where(inside > 0, eta, jnp.nan_to_num(typical, nan=0.5))
+    return inverse @ (design.columns @ (weights * (eta - (0 if design.offset is None else design.offset))))
+
+
+class Guesses(NamedTuple):
+    """Coefficients guessed from the data. The first comes from ordinary least squares."""
+
+    coefficients: Float[Array, "guesses parameters"]
+    useful: Bool[Array, " guesses"]
+    raw_spread: tuple[Array, ...]
+    """The spread's coordinates if the location were the same in every row."""
+
+
+def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
+    family, (location, *spreads) = layout.family, layout.parts
+    weights = row_weights(data)
+    rough = family.guess_location(data.working, weights)
+    raw = family.guess_spread(data.working, jnp.full_like(rough, weights @ rough), weights)
+    columns, offset = data.designs[0]
+    known = offset if offset is not None and location.canonical else 0
+
+    def tilted(log_weight: Rows) -> tuple[Vector, Rows, Rows]:
+        tilt = weights * jnp.exp(log_weight)
+        tilt /= tilt.sum()
+        fitted = known + gram_inverse(columns, tilt) @ (columns @ (tilt * (rough - known))) @ columns
+        coordinates = [fitted]
+        levels = family.guess_spread(data.working, fitted, tilt)
+        for part, level, usual in zip(spreads, levels, raw, strict=True):
+            sharpness = part.parameter.sharpness
+            if sharpness:
+                gain = jnp.minimum(sharpness * (level - usual), 0.9 * SHARPEST)
+                level = usual + (gain + log_weight - tilt @ log_weight) / sharpness
+            coordinates.append(jnp.broadcast_to(level, fitted.shape))
+        pieces = zip(layout.parts, data.designs, inverses, coordinates, strict=True)
+        coefficients = [_project(part, design, inverse, weights, at) for part, design, inverse, at in pieces]
+        return jnp.concatenate(coefficients), tilt, (rough - fitted) ** 2
+
+    # The cauchit link forgives outliers, so its own covariates can split the likelihood too.
+    suspects = [
+        design.columns[column]
+        for part, design in zip(layout.parts[::-1], data.designs[::-1], strict=True)
+        if part is not location or part.link.name == "cauchit"
+        for column in range(part.intercept, part.size)
+    ][:_MAX_TILTED_COLUMNS]
+    tilts = [sign * _TILT * jnp.clip(column, -3, 3) for column in suspects for sign in (1, -1)]
+    coefficients, tilt, squares = lax.map(tilted, jnp.stack([jnp.zeros_like(rough), *tilts]))
+    gain = 1 - (tilt * squares).sum(axis=1) / (tilt @ squares[0])
+    return Guesses(coefficients, (gain > _TILT_GAIN) | (np.arange(len(gain)) == 0), raw)
+
+
+def prior_choices(coding: Coding, coefficients: Vector) -> Int[Array, " parameters"]:
+    """For each parameter, how many places to start it from: its guess, and perhaps its peaks."""
+    survey = coding.priors.survey
+    assert survey is not None
+    values = coding.values_of(coefficients)
+    free = ranges.unconstrain(values, survey.lower, survey.upper, 0.1 / coding.scale)
+    values, log_slopes = ranges.constrain(free, survey.lower, survey.upper)
+    agrees = survey.height - coding.priors.log_densities(values) - log_slopes < _CONFLICT
+    peaks = jnp.isfinite(survey.peaks).sum(axis=1)
+    return 1 + jnp.where(agrees & (peaks == 1), 0, peaks)
+
+
+def prior_start_count(choices: Int[Array, " parameters"]) -> Int[Array, ""]:
+    return jnp.minimum(choices.astype(float).prod() - 1, _MAX_PRIOR_STARTS).astype(int)
+
+
+def prior_start(
+    coding: Coding, data: Data, first: Vector, level: Vector, choices: Array, index: Array
+) -> Vector:
+    """The first guess, with combination number `index` of its parameters at their priors' peaks.
+
+    Where the combinations are too many they are spaced evenly, and the last has all at a peak.
+    `level` is the change of coefficients that raises each part's coordinate by one.
+    """
+    layout, survey = coding.layout, coding.priors.survey
+    assert survey is not None
+    places = jnp.cumprod(choices.astype(float))
+    count = prior_start_count(choices)
+    combination = jnp.round((index + 1) / count * (places[-1] - 1))
+    digits = (jnp.floor(combination / (places / choices)) % choices).astype(int)
+    digits = jnp.where(index + 1 == count, choices - 1, digits)
+    moved = digits > 0
+    peaks = jnp.take_along_axis(survey.peaks, (digits - 1)[:, None], axis=1)[:, 0]
+    values = jnp.where(moved, peaks, coding.values_of(first))
+    start = jnp.where(moved, coding.coefficients_of(values), first)
+
+    # Unless the spread widens to fit the moved location, the climb returns to the data's mode.
+    def spread(coefficients: Vector) -> Array:
+        fitted = layout.coordinates(layout.predictors(data.designs, coefficients))[0]
+        fitted = jnp.broadcast_to(fitted, data.working.shape)
+        return jnp.stack([0, *layout.family.guess_spread(data.working, fitted, row_weights(data))])
+
+    before, after = jax.vmap(spread)(jnp.stack([first, start]))
+    part = np.repeat(np.arange(len(layout.parts)), [part.size for part in layout.parts])
+    return start + jnp.where(moved, 0, level * jnp.nan_to_num(after - before, posinf=0, neginf=0)[part])

@@ -1,0 +1,1 @@
+"""Fits, their summaries and their predictions."""

@@ -1,0 +1,61 @@
+"""The fits of one model to many data sets."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simplax.errors import listed
+from simplax.results.fit import Fit
+from simplax.results.outcomes import Outcomes
+
+
+class Fits:
+    """The result of `Model.fit_many`. `fits[label]` is an ordinary fit.
+
+    Labels are the values of the `by` column, or positions in a list of frames.
+    """
+
+    def __init__(self, outcomes: Outcomes, labels: pd.Index, seed: int) -> None:
+        self._outcomes, self.labels, self.seed = outcomes, labels, seed
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator[Fit]:
+        return (Fit(self._outcomes, index, self.seed) for index in range(len(self)))
+
+    def __getitem__(self, label: Any) -> Fit:
+        if isinstance(self.labels, pd.RangeIndex) and label in range(-len(self), 0):
+            label += len(self)
+        if label not in self.labels:
+            raise KeyError(f"No data set has the label {label!r}. Labels are {listed(self.labels)}.")
+        return Fit(self._outcomes, self.labels.get_loc(label), self.seed)
+
+    @property
+    def status(self) -> pd.Series:
+        return pd.Series(self._outcomes.status.astype(str), self.labels, name="status")
+
+    @property
+    def reason(self) -> pd.Series:
+        """In a few words, why each status is not `ok`."""
+        return pd.Series(self._outcomes.reason.astype(str), self.labels, name="reason")
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """A long table: `replicate`, `parameter`, the columns of `Fit.summary`, and `status`."""
+        names = self._outcomes.coder.names
+        columns = self._outcomes.columns_at(slice(None), level)
+        return pd.DataFrame(
+            {
+                "replicate": self.labels.repeat(len(names)),
+                "parameter": np.tile(names, len(self)),
+                **{name: values.ravel() for name, values in columns.items()},
+                "status": self.status.array.repeat(len(names)),
+            }
+        )
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count} {status}" for status, count in Counter(self.status).items())
+        return f"<{len(self)} fits by {self._outcomes.method.name.upper()}: {counts}>"

@@ -1,0 +1,1 @@
+"""Monte Carlo studies: a grid of conditions, simulated, fitted, stored and scored."""
