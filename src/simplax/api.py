@@ -58,7 +58,9 @@ class Model:
         missing: str = "raise",
         response: str = "value",
     ) -> None:
-        self._specification = Specification(formulas, family, links, priors, bounds, missing, response)
+        self._specification = Specification(
+            formulas, family, links, priors, bounds, missing, response
+        )
 
     def fit(
         self,
@@ -97,9 +99,13 @@ class Model:
         """
         columns = self._specification.columns
         if by is not None:
-            frame, counts, labels = _split(frames.select(data, list(dict.fromkeys([*columns, by]))), by)
+            frame, counts, labels = _split(
+                frames.select(data, list(dict.fromkeys([*columns, by]))), by
+            )
             frame = frame[columns]
-        elif isinstance(data, Mapping) or hasattr(data, "columns") or not isinstance(data, Iterable):
+        elif (
+            isinstance(data, Mapping) or hasattr(data, "columns") or not isinstance(data, Iterable)
+        ):
             raise ModelError(
                 'fit_many needs a list of data sets, or one frame and by="the column that labels them".'
             )

@@ -64,7 +64,9 @@ def _summarize(halves: Float[np.ndarray, "sets halves draws"], level: float) -> 
     between = means.var(axis=-1, ddof=1)
     pooled = within * (length - 1) / length + between
     rhat = np.sqrt(pooled[:2] / within[:2]).max(axis=0)
-    sd = np.sqrt((count * (length - 1) * within[2] + length * (count - 1) * between[2]) / (total - 1))
+    sd = np.sqrt(
+        (count * (length - 1) * within[2] + length * (count - 1) * between[2]) / (total - 1)
+    )
 
     times = _correlation_times(
         series[1:].reshape(-1, count, length), within[1:].ravel(), pooled[1:].ravel()

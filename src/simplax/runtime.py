@@ -199,4 +199,6 @@ def streams(parents: np.ndarray, *labels: Any) -> Streams:
 
 
 def as_key(stream: UInt64[Array, ""]) -> PRNGKeyArray:
-    return jax.random.wrap_key_data(lax.bitcast_convert_type(stream, jnp.uint32), impl="threefry2x32")
+    return jax.random.wrap_key_data(
+        lax.bitcast_convert_type(stream, jnp.uint32), impl="threefry2x32"
+    )

@@ -106,7 +106,9 @@ class MeanFamily(Family):
 
     def guess_location(self, working: Float[Array, " rows"], weights: Array) -> Array:
         # A U-shaped law has huge logits, whose average says little about its mean.
-        centre = special.log((weights @ special.expit(working)) / (weights @ special.expit(-working)))
+        centre = special.log(
+            (weights @ special.expit(working)) / (weights @ special.expit(-working))
+        )
         return jnp.clip(working, centre - 6, centre + 6)
 
     def icdf(self, p: Array, mu: Array, spread: Array) -> Array:

@@ -49,9 +49,7 @@ def _mirrored(function: Elementwise) -> Elementwise:
     return lambda eta: function(-eta)
 
 
-LOGIT = Link(
-    "logit", lambda p: special.log(p / (1 - p)), special.expit, _mirrored(special.expit)
-)
+LOGIT = Link("logit", lambda p: special.log(p / (1 - p)), special.expit, _mirrored(special.expit))
 LOG = Link("log", special.log, jnp.exp, lambda eta: -jnp.expm1(eta))
 IDENTITY = Link("identity", lambda value: value, lambda eta: eta, lambda eta: 1 - eta)
 LINKS = {

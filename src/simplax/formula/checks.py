@@ -1,6 +1,6 @@
 """Finding the rows that a model cannot use, and saying why."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +72,9 @@ def response_values(specification: Specification, frame: pd.DataFrame) -> np.nda
     return values.to_numpy(np.float64)
 
 
-def response_faults(specification: Specification, frame: pd.DataFrame, y: np.ndarray) -> Iterator[Fault]:
+def response_faults(
+    specification: Specification, frame: pd.DataFrame, y: np.ndarray
+) -> Iterator[Fault]:
     name, family = f"The response {specification.response.text!r}", specification.family
     yield _not_finite(frame, name, y)
     if not family.bounded or specification.given_as_logit:
@@ -81,8 +83,10 @@ def response_faults(specification: Specification, frame: pd.DataFrame, y: np.nda
 
     def outside(positions: np.ndarray) -> str:
         percent = (lower, upper) == (0, 1) and y[positions].min() > 1 and y[positions].max() <= 100
-        remedy = "If these are percentages, pass bounds=(0, 100)." if percent else (
-            "Correct those rows, or pass the interval it lies in as bounds=(lower, upper)."
+        remedy = (
+            "If these are percentages, pass bounds=(0, 100)."
+            if percent
+            else ("Correct those rows, or pass the interval it lies in as bounds=(lower, upper).")
         )
         return (
             f"{name} must lie between {lower:g} and {upper:g}, but is {y[positions[0]]:g}"
@@ -124,7 +128,9 @@ def explain_dependence(names: list[str], columns: np.ndarray) -> str:
     """Name the columns, one in each row of `columns`, that the others determine."""
     count, rows = columns.shape
     if rows < count:
-        return f"{rows} rows cannot determine {count} coefficients ({listed(names)}). Drop some terms."
+        return (
+            f"{rows} rows cannot determine {count} coefficients ({listed(names)}). Drop some terms."
+        )
     sizes = np.linalg.norm(columns, axis=1)
     empty = ~(sizes > 0)
     if empty.any():
@@ -139,3 +145,10 @@ def explain_dependence(names: list[str], columns: np.ndarray) -> str:
         f"The columns {listed(np.array(names)[involved], 20)} are linearly dependent, so their "
         "coefficients cannot be told apart. Drop one of those terms."
     )
+
+
+def require_none(faults: Iterable[Fault]) -> None:
+    """Raise the first fault that has any rows."""
+    for fault in faults:
+        if fault.rows.any():
+            raise DataError(fault.explain(np.flatnonzero(fault.rows)))

@@ -47,14 +47,18 @@ class _Matrix:
             name
             for factor in self._terms.factors
             for name in factor.columns
-            if isinstance(factor.tree, ast.Name) and frame[name].dtype == "category"
-            or name in factor.labels and isinstance(factor.inputs[0], ast.Name)
+            if isinstance(factor.tree, ast.Name)
+            and frame[name].dtype == "category"
+            or name in factor.labels
+            and isinstance(factor.inputs[0], ast.Name)
         ]
 
     def _matrix(self, frame: pd.DataFrame) -> Any:
         try:
             with np.errstate(all="ignore"):
-                return self._spec.get_model_matrix(frame.reset_index(drop=True), context=self._functions)
+                return self._spec.get_model_matrix(
+                    frame.reset_index(drop=True), context=self._functions
+                )
         except (FormulaicError, ValueError, TypeError) as error:
             raise DataError(f"Cannot code the terms {self._terms.formula}. {error}") from None
 
@@ -83,7 +87,10 @@ class Coder:
     """A specification that has met data: it knows its columns, names and layout."""
 
     def __init__(
-        self, specification: Specification, frame: pd.DataFrame, functions: Mapping[str, Any] = FUNCTIONS
+        self,
+        specification: Specification,
+        frame: pd.DataFrame,
+        functions: Mapping[str, Any] = FUNCTIONS,
     ) -> None:
         self.specification = specification
         self._matrices = [
@@ -99,7 +106,9 @@ class Coder:
             self.names += [f"{name}.{term}" for term in matrix.names] if matrix else [name]
             size, intercept = (len(matrix.names), matrix.intercept) if matrix else (1, True)
             if not 0 < size <= MAX_COEFFICIENTS:
-                raise ModelError(f"{name} has {size} coefficients. It needs from 1 to {MAX_COEFFICIENTS}.")
+                raise ModelError(
+                    f"{name} has {size} coefficients. It needs from 1 to {MAX_COEFFICIENTS}."
+                )
             parts.append(Part(parameter, link, size, intercept, constant=matrix is None))
         self.layout = Layout(specification.family, tuple(parts))
         check_names("parameter in priors", specification.priors, self.names)

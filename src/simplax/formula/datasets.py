@@ -114,7 +114,9 @@ class Datasets:
             several = "No data set can be fitted. In the first: " * (len(counts) > 1)
             raise DataError(several + screen.message[0])
         working = specification.to_working(y)
-        return cls(coder, frame, working, designs, screen.counts, dropped, screen.reason, screen.message)
+        return cls(
+            coder, frame, working, designs, screen.counts, dropped, screen.reason, screen.message
+        )
 
     @cached_property
     def starts(self) -> np.ndarray:

@@ -173,7 +173,9 @@ class Expression:
         return True
 
     def _check_options(self, call: ast.Call, positional: list[ast.expr], sized: bool) -> None:
-        options = [(None, node) for node in positional] + [(k.arg or "_", k.value) for k in call.keywords]
+        options = [(None, node) for node in positional] + [
+            (k.arg or "_", k.value) for k in call.keywords
+        ]
         for name, node in options:
             too_many = sized and name in (None, "df", "degree") and (number(node) or 0) > _MAX_BASIS
             if too_many or (name or "").startswith("_"):
@@ -187,7 +189,11 @@ class Expression:
                 self._check_option(element)
         elif isinstance(node, ast.Call) and ast.unparse(node.func) in contrasts:
             self._check_options(node, node.args, sized=False)
-        elif not (self._is_text(node) or number(node) is not None or ast.unparse(node) in (*contrasts, "None")):
+        elif not (
+            self._is_text(node)
+            or number(node) is not None
+            or ast.unparse(node) in (*contrasts, "None")
+        ):
             self._refuse(node)
 
     def _is_text(self, node: ast.expr) -> bool:

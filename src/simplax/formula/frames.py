@@ -28,7 +28,9 @@ def select(table: Table, columns: Sequence[str]) -> pd.DataFrame:
         arrays = {name: table[name] for name in columns or list(table)[:1]}
         shapes = {name: np.shape(array) for name, array in arrays.items()}
         if len(set(shapes.values())) > 1 or any(len(shape) != 1 for shape in shapes.values()):
-            raise DataError(f"Columns must be vectors of one length, but their shapes are {shapes}.")
+            raise DataError(
+                f"Columns must be vectors of one length, but their shapes are {shapes}."
+            )
         # Rows are matched by position, never by the index that a Series may carry.
         frame = pd.DataFrame({name: pd.Series(array).array for name, array in arrays.items()})
     elif isinstance(table, pd.DataFrame):
@@ -67,7 +69,9 @@ def stack(tables: Sequence[Table], columns: Sequence[str]) -> tuple[pd.DataFrame
 def _holds_number_arrays(table: Table, columns: Sequence[str]) -> bool:
     arrays = [table.get(name) for name in columns] if isinstance(table, Mapping) else [None]
     return all(
-        isinstance(array, np.ndarray) and array.dtype.kind in "fi" and array.shape == (arrays[0].size,)
+        isinstance(array, np.ndarray)
+        and array.dtype.kind in "fi"
+        and array.shape == (arrays[0].size,)
         for array in arrays
     )
 

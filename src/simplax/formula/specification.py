@@ -42,11 +42,17 @@ class Specification:
             raise ModelError('A model needs a formula that names the response, such as "y ~ x".')
         self.response, location = terms.read(self.formulas[0])
         if self.response.inputs != [self.response.tree] or not self.response.columns:
-            raise ModelError(f"The response {self.response.text} must be a column, or arithmetic on one.")
+            raise ModelError(
+                f"The response {self.response.text} must be a column, or arithmetic on one."
+            )
         self.terms: dict[str, terms.Terms | None] = {**dict.fromkeys(parameters), "mu": location}
         for text in self.formulas[1:]:
             left, right = terms.read(text)
-            check_names(f"further parameter of the {self.family.name} family", [left.text], list(parameters)[1:])
+            check_names(
+                f"further parameter of the {self.family.name} family",
+                [left.text],
+                list(parameters)[1:],
+            )
             if self.terms[left.text] is not None:
                 raise ModelError(f"{left.text!r} has two formulas. Join their terms in one.")
             self.terms[left.text] = right
@@ -112,5 +118,7 @@ def _interval(bounds: Any) -> tuple[float, float]:
     except (TypeError, ValueError):
         lower = upper = math.nan
     if not -math.inf < lower < upper < math.inf:
-        raise ModelError(f"bounds is {bounds!r}. Give two finite numbers, the lower first: (0, 100).")
+        raise ModelError(
+            f"bounds is {bounds!r}. Give two finite numbers, the lower first: (0, 100)."
+        )
     return lower, upper

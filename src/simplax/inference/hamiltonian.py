@@ -52,9 +52,7 @@ class Block(NamedTuple):
     divergences: Array
 
 
-def _run_block(
-    target: Target, walkers: Walkers, stream: Array, plan: Plan, nuts: bool
-) -> Block:
+def _run_block(target: Target, walkers: Walkers, stream: Array, plan: Plan, nuts: bool) -> Block:
     import blackjax
     from blackjax.adaptation.step_size import dual_averaging_adaptation
 
@@ -82,10 +80,14 @@ def _run_block(
 
     def step(carry: tuple[Any, Any], keys: PRNGKeyArray) -> tuple[Any, tuple[Array, Array]]:
         states, adaptation = carry
-        size = jnp.exp(jnp.where(plan.adapt, adaptation.log_step_size, adaptation.log_step_size_avg))
+        size = jnp.exp(
+            jnp.where(plan.adapt, adaptation.log_step_size, adaptation.log_step_size_avg)
+        )
         # A quarter period carries a standard normal to an independent point.
         duration = jax.random.uniform(keys[0], minval=0.25, maxval=0.75) * math.pi
-        length = () if nuts else (jnp.clip(jnp.ceil(duration / size), 1, _MAX_HMC_STEPS).astype(int),)
+        length = (
+            () if nuts else (jnp.clip(jnp.ceil(duration / size), 1, _MAX_HMC_STEPS).astype(int),)
+        )
 
         def move(key: PRNGKeyArray, state: Any, origin: Position, factor: Array) -> Any:
             density = whitened_density(origin, factor)
@@ -113,13 +115,17 @@ def _where(condition: Any, new: Any, old: Any) -> Any:
 def _run_blocks(
     targets: Target, active: Array, walkers: Walkers, streams: Array, plan: Plan, nuts: bool
 ) -> Block:
-    return runtime.each(lambda *one: _run_block(*one, plan, nuts), active, targets, walkers, streams)
+    return runtime.each(
+        lambda *one: _run_block(*one, plan, nuts), active, targets, walkers, streams
+    )
 
 
 _advance = runtime.program(_run_blocks, static=("nuts",))
 
 
-def _refitted(factor: np.ndarray, path: Float[np.ndarray, "replicates chains steps dimension"]) -> np.ndarray:
+def _refitted(
+    factor: np.ndarray, path: Float[np.ndarray, "replicates chains steps dimension"]
+) -> np.ndarray:
     """The whitening, corrected by the covariance within chains over one window."""
     replicates, chains, steps, dimension = path.shape
     centred = (path - path.mean(axis=2, keepdims=True)).reshape(replicates, -1, dimension)
@@ -144,7 +150,10 @@ class _Chains:
         self._rung, self._targets, self._modes, self._streams = rung, targets, modes, streams
         self._blocks = 0
         size = len(active)
-        homes = np.arange(size)[:, None], np.arange(chains) % (modes.mass > _STARTING_MASS).sum(1)[:, None]
+        homes = (
+            np.arange(size)[:, None],
+            np.arange(chains) % (modes.mass > _STARTING_MASS).sum(1)[:, None],
+        )
         log_step = np.full(size, math.log(0.5))
         adaptation = log_step, log_step, np.ones(size, np.int64), np.zeros(size), log_step
         self._walkers = Walkers(modes.position[homes], modes.curvature.factor[homes], adaptation)
@@ -196,6 +205,11 @@ class Hamiltonian:
     acceptance: float
 
     def warm_up(
-        self, targets: Target, active: np.ndarray, modes: Modes, streams: runtime.Streams, chains: int
+        self,
+        targets: Target,
+        active: np.ndarray,
+        modes: Modes,
+        streams: runtime.Streams,
+        chains: int,
     ) -> _Chains:
         return _Chains(self, targets, active, modes, streams, chains)

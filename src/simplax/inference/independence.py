@@ -43,7 +43,9 @@ class Block(NamedTuple):
     log_weight: Float[Array, " pool"]
 
 
-def _propose(target: Target, proposal: Proposal, states: Points, stream: Array) -> tuple[Points, Array]:
+def _propose(
+    target: Target, proposal: Proposal, states: Points, stream: Array
+) -> tuple[Points, Array]:
     chains = states.log_target.size
     position = proposals.draw(proposal, runtime.as_key(stream), chains * block_length(chains))
     values, base = jax.vmap(
@@ -55,13 +57,17 @@ def _propose(target: Target, proposal: Proposal, states: Points, stream: Array) 
     return pool, pool.log_target - proposals.log_density(proposal, pool.position)
 
 
-def _metropolis(log_weight: Float[Array, " pool"], stream: Array, chains: int) -> Int[Array, "chains steps"]:
+def _metropolis(
+    log_weight: Float[Array, " pool"], stream: Array, chains: int
+) -> Int[Array, "chains steps"]:
     """Where in the pool each chain is after each step."""
     from blackjax.mcmc import random_walk
 
     kernel = random_walk.build_irmh()
 
-    def step(state: random_walk.RWState, offer: tuple[Array, ...]) -> tuple[random_walk.RWState, Array]:
+    def step(
+        state: random_walk.RWState, offer: tuple[Array, ...]
+    ) -> tuple[random_walk.RWState, Array]:
         # Relative to the proposal, the posterior's density is the weight and the proposal's is 1.
         key, index, weight = offer
         state, _ = kernel(key, state, lambda _: weight, lambda _: index)
@@ -96,7 +102,12 @@ def _refit(active: Array, proposal: Proposal, *pilot: Array) -> Tuning:
 
 class _Chains:
     def __init__(
-        self, targets: Target, active: np.ndarray, modes: Modes, streams: runtime.Streams, chains: int
+        self,
+        targets: Target,
+        active: np.ndarray,
+        modes: Modes,
+        streams: runtime.Streams,
+        chains: int,
     ) -> None:
         self._targets, self._streams, self._chains = targets, streams, chains
         self._proposal = proposals.around(modes)
@@ -143,7 +154,9 @@ class _Chains:
     def faults(self) -> np.ndarray:
         with np.errstate(all="ignore"):
             largest = np.exp(self._log_largest - self._log_total) * self._proposed
-        even = (self._pilot_largest < WEIGHT_LIMIT) & ((self._proposed == 0) | (largest < WEIGHT_LIMIT))
+        even = (self._pilot_largest < WEIGHT_LIMIT) & (
+            (self._proposed == 0) | (largest < WEIGHT_LIMIT)
+        )
         return np.where(even, "", "the proposal does not cover the posterior")
 
 
@@ -155,6 +168,11 @@ class Independence:
     patience: int = 25
 
     def warm_up(
-        self, targets: Target, active: np.ndarray, modes: Modes, streams: runtime.Streams, chains: int
+        self,
+        targets: Target,
+        active: np.ndarray,
+        modes: Modes,
+        streams: runtime.Streams,
+        chains: int,
     ) -> _Chains:
         return _Chains(targets, active, modes, streams, chains)

@@ -53,7 +53,12 @@ class Posteriors:
         return cls(Statistics(*numbers), draws, status, reason, sampler, modes.count)
 
     def record(
-        self, index: np.ndarray, sampler: str, draws: np.ndarray, statistics: Statistics, reason: np.ndarray
+        self,
+        index: np.ndarray,
+        sampler: str,
+        draws: np.ndarray,
+        statistics: Statistics,
+        reason: np.ndarray,
     ) -> None:
         for column, values in zip(self.statistics, statistics, strict=True):
             column[index] = values
@@ -147,7 +152,9 @@ class _Climb:
             draws = np.concatenate([block[rows] for block in blocks], axis=-1)
             statistics = summarize(draws, self.level)
             shortfall, reason = _judge(statistics, method)
-            hopeful = (faults[rows] == "") & (len(blocks) < most) & (len(blocks) * shortfall < 3 * most)
+            hopeful = (
+                (faults[rows] == "") & (len(blocks) < most) & (len(blocks) * shortfall < 3 * most)
+            )
             done = (reason == "") | ~hopeful
             growth = 1.1 * np.clip(np.nan_to_num(shortfall), 1, 3)
             due[rows] = np.minimum(np.ceil(len(blocks) * growth), most)

@@ -35,7 +35,9 @@ def curvature(precision: Float[np.ndarray, "*batch dimension dimension"]) -> Cur
     values, vectors = np.linalg.eigh(precision / scale / scale.mT)
     roots = np.sqrt(np.maximum(np.abs(values), 1e-14))[..., None, :]
     log_volume = -np.log(scale).sum(axis=(-2, -1)) - np.log(roots).sum(axis=(-2, -1))
-    return Curvature(vectors / roots / scale, (vectors * roots * scale).mT, log_volume, values[..., 0])
+    return Curvature(
+        vectors / roots / scale, (vectors * roots * scale).mT, log_volume, values[..., 0]
+    )
 
 
 class Modes(NamedTuple):
@@ -117,7 +119,9 @@ def find_modes(targets: Target, active: np.ndarray) -> Modes:
     peaks = stacked.peak
     distinct = np.isfinite(peaks.height)
     position = np.where(distinct[..., None], peaks.position, 0)
-    shape = curvature(np.where(distinct[..., None, None], peaks.precision, np.eye(position.shape[-1])))
+    shape = curvature(
+        np.where(distinct[..., None, None], peaks.precision, np.eye(position.shape[-1]))
+    )
     # A peak within half a standard error of a higher one is the same mode.
     for higher in range(len(found) - 1):
         apart = position[:, higher + 1 :] - position[:, higher, None]

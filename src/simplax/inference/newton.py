@@ -7,7 +7,15 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from simplax.target import Expansion, Position, Scalar, Target, expand, log_base_density, log_density
+from simplax.target import (
+    Expansion,
+    Position,
+    Scalar,
+    Target,
+    expand,
+    log_base_density,
+    log_density,
+)
 
 MAX_STEPS = 300
 LARGE_DIMENSION = 200

@@ -84,7 +84,9 @@ def _log_mixture(square: Array, shares: Array, dimension: int) -> Array:
     normal = _log_normal(square, dimension)
     core, wide = _log_student(square, dimension, 4, 1), _log_student(square, dimension, 2, _WIDE)
     top = jnp.maximum(core, wide)
-    parts = (share * jnp.exp(law - top) for share, law in zip(shares, (normal, core, wide), strict=True))
+    parts = (
+        share * jnp.exp(law - top) for share, law in zip(shares, (normal, core, wide), strict=True)
+    )
     return top + special.log(sum(parts))
 
 

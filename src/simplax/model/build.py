@@ -57,7 +57,8 @@ def build(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, Array
     weights = starts.row_weights(data)
     parts = layout.parts
     designs, centres, scales = zip(
-        *(_standardize(*pair, weights) for pair in zip(parts, data.designs, strict=True)), strict=True
+        *(_standardize(*pair, weights) for pair in zip(parts, data.designs, strict=True)),
+        strict=True,
     )
     data = data._replace(designs=designs)
     inverses = [starts.gram_inverse(design.columns, weights) for design in designs]
@@ -88,7 +89,9 @@ def build(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, Array
     return target, ~(inflation < 1 / DEPENDENT)
 
 
-def _build_each(data: Data, active: Array, priors: Priors, layout: Layout) -> tuple[Regression, Array]:
+def _build_each(
+    data: Data, active: Array, priors: Priors, layout: Layout
+) -> tuple[Regression, Array]:
     return runtime.each(lambda one: build(layout, priors, one), active, data)
 
 

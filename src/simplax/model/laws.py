@@ -60,5 +60,7 @@ def describe(value: Any) -> str:
         return repr(value)
     names = [name for name in inspect.signature(type(value)).parameters if name != "validate_args"]
     known = all(hasattr(value, name) for name in names)
-    arguments = [getattr(value, name) for name in names] if known else jax.tree.leaves(Law.of(value))
+    arguments = (
+        [getattr(value, name) for name in names] if known else jax.tree.leaves(Law.of(value))
+    )
     return f"{type(value).__name__}({', '.join(map(describe, arguments))})"

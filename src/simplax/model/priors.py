@@ -104,7 +104,9 @@ class Prior:
         if (lower, upper) != own and lower < upper:
             try:
                 ends = self.distribution.cdf(jnp.array([lower, upper]))
-                mass = float(ends[1] if upper < own[1] else 1) - float(ends[0] if lower > own[0] else 0)
+                mass = float(ends[1] if upper < own[1] else 1) - float(
+                    ends[0] if lower > own[0] else 0
+                )
             except NotImplementedError:
                 mass = float(np.trapezoid(np.exp(heights), free))
         if not (mass > 0 and np.isfinite(heights).any()):
@@ -149,7 +151,10 @@ class Priors(eqx.Module):
         return cls(
             tuple(stack([priors[index].law for index in kind]) for kind in kinds.values()),
             tuple(map(tuple, kinds.values())),
-            tuple((a.lower, a.upper) != (b.lower, b.upper) for a, b in zip(surveys, scales, strict=True)),
+            tuple(
+                (a.lower, a.upper) != (b.lower, b.upper)
+                for a, b in zip(surveys, scales, strict=True)
+            ),
             stack(surveys) if priors else None,
         )
 

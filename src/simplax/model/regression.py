@@ -51,7 +51,9 @@ class Regression(Target):
         return self.layout.family.log_density(response, *self.layout.coordinates(predictors))
 
     def log_likelihood(self, position: Position) -> Float[Array, " rows"]:
-        return jnp.where(self._real, self._log_densities(self.response, self._predictors(position)), 0)
+        return jnp.where(
+            self._real, self._log_densities(self.response, self._predictors(position)), 0
+        )
 
     def log_prior(self, position: Position) -> Scalar:
         coefficients, values, log_slopes = self.coding.decode(position)
@@ -72,8 +74,17 @@ class Regression(Target):
         guesses, passed = self.guesses.coefficients, jnp.cumsum(self.guesses.useful)
         start = guesses[(passed <= index).sum()]
         if self.choices is not None:
-            arguments = self.coding, self.data, guesses[0], self.level, self.choices, index - passed[-1]
-            start = lax.cond(index < passed[-1], lambda: start, lambda: starts.prior_start(*arguments))
+            arguments = (
+                self.coding,
+                self.data,
+                guesses[0],
+                self.level,
+                self.choices,
+                index - passed[-1],
+            )
+            start = lax.cond(
+                index < passed[-1], lambda: start, lambda: starts.prior_start(*arguments)
+            )
         return self.coding.position_of(start)
 
     def simulate(self, key: PRNGKeyArray, position: Position) -> Float[Array, " rows"]:
@@ -117,8 +128,14 @@ class Regression(Target):
         first, push, logs = jax.linearize(scores, predictors, has_aux=True)
         parts = range(len(columns))
         second = [push([jnp.full(real.shape, float(j == k)) for j in parts]) for k in parts]
-        upper = {(j, k): (columns[j] * second[k][j]) @ columns[k].T for k in parts for j in parts[: k + 1]}
-        hessian = jnp.block([[upper[j, k] if j <= k else upper[k, j].T for k in parts] for j in parts])
+        upper = {
+            (j, k): (columns[j] * second[k][j]) @ columns[k].T
+            for k in parts
+            for j in parts[: k + 1]
+        }
+        hessian = jnp.block(
+            [[upper[j, k] if j <= k else upper[k, j].T for k in parts] for j in parts]
+        )
         gradient = jnp.concatenate([columns[k] @ first[k] for k in parts])
         value = logs @ real.astype(logs.dtype)
         if not any(self.coding.priors.narrowed):

@@ -51,7 +51,9 @@ def _project(part: Part, design: Design, inverse: Array, weights: Rows, coordina
         inside = jnp.isfinite(eta) * weights
         typical = jnp.where(inside > 0, eta, 0) @ inside / inside.sum()
         eta = jnp.where(inside > 0, eta, jnp.nan_to_num(typical, nan=0.5))
-    return inverse @ (design.columns @ (weights * (eta - (0 if design.offset is None else design.offset))))
+    return inverse @ (
+        design.columns @ (weights * (eta - (0 if design.offset is None else design.offset)))
+    )
 
 
 class Guesses(NamedTuple):
@@ -74,7 +76,9 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
     def tilted(log_weight: Rows) -> tuple[Vector, Rows, Rows]:
         tilt = weights * jnp.exp(log_weight)
         tilt /= tilt.sum()
-        fitted = known + gram_inverse(columns, tilt) @ (columns @ (tilt * (rough - known))) @ columns
+        fitted = (
+            known + gram_inverse(columns, tilt) @ (columns @ (tilt * (rough - known))) @ columns
+        )
         coordinates = [fitted]
         levels = family.guess_spread(data.working, fitted, tilt)
         for part, level, usual in zip(spreads, levels, raw, strict=True):
@@ -84,7 +88,9 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
                 level = usual + (gain + log_weight - tilt @ log_weight) / sharpness
             coordinates.append(jnp.broadcast_to(level, fitted.shape))
         pieces = zip(layout.parts, data.designs, inverses, coordinates, strict=True)
-        coefficients = [_project(part, design, inverse, weights, at) for part, design, inverse, at in pieces]
+        coefficients = [
+            _project(part, design, inverse, weights, at) for part, design, inverse, at in pieces
+        ]
         return jnp.concatenate(coefficients), tilt, (rough - fitted) ** 2
 
     # The cauchit link forgives outliers, so its own covariates can split the likelihood too.
@@ -144,4 +150,6 @@ def prior_start(
 
     before, after = jax.vmap(spread)(jnp.stack([first, start]))
     part = np.repeat(np.arange(len(layout.parts)), [part.size for part in layout.parts])
-    return start + jnp.where(moved, 0, level * jnp.nan_to_num(after - before, posinf=0, neginf=0)[part])
+    return start + jnp.where(
+        moved, 0, level * jnp.nan_to_num(after - before, posinf=0, neginf=0)[part]
+    )

@@ -27,7 +27,14 @@ def progress_bar(total: int, show: bool = True) -> Iterator[Progress]:
                 from tqdm.auto import tqdm
 
                 interval = 0.2 if sys.stderr.isatty() else 5
-                bar = tqdm(total=total, delay=1, leave=False, mininterval=interval, miniters=0, bar_format=_FORMAT)
+                bar = tqdm(
+                    total=total,
+                    delay=1,
+                    leave=False,
+                    mininterval=interval,
+                    miniters=0,
+                    bar_format=_FORMAT,
+                )
             bar.update(min(done, total - bar.n))
 
     try:

@@ -30,10 +30,16 @@ def fit_report(
     """A fit, with each parameter shown to the third digit of its sd."""
     fixed = {"ess_bulk": 0, "ess_tail": 0, "rhat": 3}
     cells = [
-        [_number(value, fixed.get(str(name), _decimals(row["sd"], 3))) for name, value in row.items()]
+        [
+            _number(value, fixed.get(str(name), _decimals(row["sd"], 3)))
+            for name, value in row.items()
+        ]
         for _, row in summary.iterrows()
     ]
-    blocks = [_aligned(facts), pd.DataFrame(cells, list(summary.index), summary.columns).to_string()]
+    blocks = [
+        _aligned(facts),
+        pd.DataFrame(cells, list(summary.index), summary.columns).to_string(),
+    ]
     if priors:
         blocks.append("Priors\n" + _aligned(priors, "  "))
     return "\n\n".join([*blocks, *(f"Note: {note}" for note in notes)])
@@ -61,7 +67,9 @@ def study_report(summary: pd.DataFrame, grid: Sequence[str]) -> str:
     blocks = []
     for (fit, parameter), rows in summary.groupby(["fit", "parameter"], sort=False):
         table = {name: rows[name].map(label) for name in grid}
-        if rows["truth"].notna().any() and not (parameter in grid and (rows["truth"] == rows[parameter]).all()):
+        if rows["truth"].notna().any() and not (
+            parameter in grid and (rows["truth"] == rows[parameter]).all()
+        ):
             table["truth"] = rows["truth"].map(label)
         table |= {"used": rows["used"], "failed": rows["failed"]}
         decimals = _decimals(rows["empirical_se"].median(), 3)
@@ -70,7 +78,9 @@ def study_report(summary: pd.DataFrame, grid: Sequence[str]) -> str:
             if rows[name].notna().any():
                 places = 3 if name in ("coverage", "rejection_rate") else decimals
                 table[heading] = _with_error(rows[name], rows[f"{name}_mcse"], places)
-        blocks.append(f"Fit {fit}, parameter {parameter}\n{pd.DataFrame(table).to_string(index=False)}")
+        blocks.append(
+            f"Fit {fit}, parameter {parameter}\n{pd.DataFrame(table).to_string(index=False)}"
+        )
 
     failed = summary[summary["failed"] > 0].drop_duplicates([*grid, "fit"])
     lines = []
@@ -87,3 +97,12 @@ def label(value: object) -> str:
     if value is None or value != value:
         return "-"
     return f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
+def as_spreadsheet(table: pd.DataFrame) -> pd.DataFrame:
+    """Quote any text that a spreadsheet would run as a formula."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    return table.map(inert).rename(columns=inert)

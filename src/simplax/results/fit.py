@@ -64,7 +64,9 @@ class Fit:
 
     def _require_estimates(self) -> None:
         if np.isnan(self._outcomes.columns["estimate"][self._index]).all():
-            raise DataError(f"This fit has no estimates. Its status is {self.status}: {self.reason}")
+            raise DataError(
+                f"This fit has no estimates. Its status is {self.status}: {self.reason}"
+            )
 
     @property
     def _draws(self) -> np.ndarray:
@@ -90,7 +92,9 @@ class Fit:
             coords={dim: coder.terms[name] for name, (dim,) in dims.items()},
         )
         rows = {"row": self.data.index.to_flat_index()}
-        data = from_dict({"observed_data": {response: observed}}, dims={response: ["row"]}, coords=rows)
+        data = from_dict(
+            {"observed_data": {response: observed}}, dims={response: ["row"]}, coords=rows
+        )
         tree["observed_data"] = data["observed_data"]
         tree["posterior"].attrs.update(inference_library="simplax", sampler=self.sampler)
         return tree
@@ -134,7 +138,9 @@ class Fit:
             notes.append("Maximum likelihood does not use the model's priors.")
         return notes
 
-    def predict(self, data: frames.Table = None, what: str = "mean", level: float = 0.95) -> pd.DataFrame:
+    def predict(
+        self, data: frames.Table = None, what: str = "mean", level: float = 0.95
+    ) -> pd.DataFrame:
         """The response's mean, or a parameter of the family, for each row of `data`.
 
         Columns are `estimate`, `sd`, `lower` and `upper`; the interval is for the quantity, not
@@ -143,7 +149,12 @@ class Fit:
         """
         self._require_estimates()
         outcomes, index = self._outcomes, self._index
-        arguments = self._coder, self.data if data is None else data, what, probability("level", level)
+        arguments = (
+            self._coder,
+            self.data if data is None else data,
+            what,
+            probability("level", level),
+        )
         if outcomes.bayesian:
             return predict(*arguments, self._draws, None)
         return predict(*arguments, outcomes.columns["estimate"][index], outcomes.covariance[index])
@@ -156,7 +167,8 @@ class Fit:
             if not part.constant
         ]
         facts = {
-            "Family": str(specification.family) + (f", with {' and '.join(links)}" if links else ""),
+            "Family": str(specification.family)
+            + (f", with {' and '.join(links)}" if links else ""),
             "Formula": "; ".join(specification.formulas),
             "Rows": str(self.nobs),
         }
@@ -164,7 +176,9 @@ class Fit:
             facts["Bounds"] = "{:g} to {:g}".format(*specification.bounds)
         if self.sampler:
             _, chains, draws = self._draws.shape
-            facts["Method"] = f"MCMC ({self.sampler}), {chains} chains of {draws} draws, seed {self.seed}"
+            facts["Method"] = (
+                f"MCMC ({self.sampler}), {chains} chains of {draws} draws, seed {self.seed}"
+            )
         elif not self._outcomes.bayesian:
             facts["Method"] = f"maximum likelihood, log-likelihood {self.loglik:.3f}"
         facts["Status"] = f"{self.status}: {self.reason}" if self.reason else self.status

@@ -31,7 +31,9 @@ class Fits:
         if isinstance(self.labels, pd.RangeIndex) and label in range(-len(self), 0):
             label += len(self)
         if label not in self.labels:
-            raise KeyError(f"No data set has the label {label!r}. Labels are {listed(self.labels)}.")
+            raise KeyError(
+                f"No data set has the label {label!r}. Labels are {listed(self.labels)}."
+            )
         return Fit(self._outcomes, self.labels.get_loc(label), self.seed)
 
     @property

@@ -69,7 +69,9 @@ class Outcomes:
             # Padded copies of the data are made a batch at a time.
             step = max(_BATCH_ROWS // length, runtime.workers())
             for index in np.array_split(members, -(-len(members) // step)):
-                targets, dependent = build_batch(coder.layout, priors, datasets.batch(index, length))
+                targets, dependent = build_batch(
+                    coder.layout, priors, datasets.batch(index, length)
+                )
                 sound = ~dependent.any(axis=1)
                 for dataset, parts in zip(index[~sound], dependent[~sound], strict=True):
                     self.reason[dataset] = "the columns are linearly dependent"
@@ -98,7 +100,9 @@ class Outcomes:
         self.status[index], self.reason[index] = found.status, found.reason
         self.sampler[index], self.modes[index] = found.sampler, found.modes
         self.draws[index] = found.draws
-        self.default_priors[index] = np.stack(targets.defaults, axis=1) / targets.coding.scale[:, None]
+        self.default_priors[index] = (
+            np.stack(targets.defaults, axis=1) / targets.coding.scale[:, None]
+        )
 
     def _maximize(self, index: np.ndarray, targets: Regression, progress: runtime.Progress) -> None:
         found = inference.maximize(targets, progress=progress)

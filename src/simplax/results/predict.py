@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from simplax import runtime
 from simplax.diagnostics import sorted_quantile
-from simplax.errors import DataError, check_names
+from simplax.errors import check_names
 from simplax.families.links import IDENTITY
 from simplax.formula import checks, frames
 from simplax.formula.coder import Coder
@@ -29,7 +29,9 @@ def _quantity(predictors: Array, layout: Layout, what: str, slopes: bool) -> Arr
     def value(at: Array) -> Array:
         # A constant is reported on its own scale, as if its link were the identity.
         coordinates = {
-            part.parameter: part.parameter.scale.coordinate(IDENTITY if part.constant else part.link, eta)
+            part.parameter: part.parameter.scale.coordinate(
+                IDENTITY if part.constant else part.link, eta
+            )
             for part, eta in zip(layout.parts, at, strict=True)
         }
         if what == "mean":
@@ -51,7 +53,9 @@ def _evaluate(layout: Layout, what: str, predictors: np.ndarray, slopes: bool) -
     size = flat.shape[1]
     padded = np.pad(flat, ((0, 0), (0, -size % _ELEMENTS)), mode="edge")
     pieces = np.split(padded, padded.shape[1] // _ELEMENTS, axis=1)
-    results = [_quantity_program(piece, layout=layout, what=what, slopes=slopes) for piece in pieces]
+    results = [
+        _quantity_program(piece, layout=layout, what=what, slopes=slopes) for piece in pieces
+    ]
     return np.concatenate(results, axis=1)[:, :size].reshape(-1, *predictors.shape[1:])
 
 
@@ -109,16 +113,20 @@ def predict(
     frame = frames.select(table, specification.covariates)
     absent = checks.missing_values(frame)
     complete = frames.plain(frame[~absent.rows], specification.labels)
-    faults = [] if specification.missing == "drop" else [absent]
-    for fault in (*faults, *checks.covariate_faults(specification, complete)):
-        if fault.rows.any():
-            raise DataError(fault.explain(np.flatnonzero(fault.rows)))
+    checks.require_none([] if specification.missing == "drop" else [absent])
+    checks.require_none(checks.covariate_faults(specification, complete))
 
     result = np.full((len(COLUMNS), len(frame)), np.nan)
     if len(complete):
         arguments = coder.layout, coder.designs(complete), what, level, values
-        found = _from_draws(*arguments) if covariance is None else _by_delta_method(*arguments, covariance)
+        found = (
+            _from_draws(*arguments)
+            if covariance is None
+            else _by_delta_method(*arguments, covariance)
+        )
         if what == "mean":
-            found = found * specification.width + specification.bounds[0] * np.array([[1], [0], [1], [1]])
+            found = found * specification.width + specification.bounds[0] * np.array(
+                [[1], [0], [1], [1]]
+            )
         result[:, ~absent.rows] = found
     return pd.DataFrame(result.T, index=frame.index, columns=COLUMNS)

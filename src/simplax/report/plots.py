@@ -1,0 +1,113 @@
+"""Pictures. Each is a Matplotlib figure that belongs to no pyplot window."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from simplax.report.tables import label
+
+_MEASURES = {
+    "bias": "Bias",
+    "rmse": "RMSE",
+    "coverage": "Coverage",
+    "rejection_rate": "Rejection rate",
+}
+_MOST_PARAMETERS = 12
+_MARKERS, _DASHES = "os^DvPX", ("-", "--", ":", "-.")
+
+
+def _joined(summary: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
+    texts = [
+        summary[name].map(lambda v, name=name: v if name == "fit" else f"{name} = {label(v)}")
+        for name in columns
+    ]
+    return pd.Series([", ".join(parts) for parts in zip(*texts, strict=True)] or "", summary.index)
+
+
+# Users' names and levels are text, never TeX.
+@matplotlib.rc_context({"text.parse_math": False, "font.size": 9})
+def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Figure:
+    """One row of panels for each parameter, and one column for each measure.
+
+    The sample size, or else the first setting that varies, runs along the bottom. Colour shows
+    the setting with the most values, and the marker shows the rest.
+    """
+    varying = [name for name in [*grid, "fit"] if summary[name].nunique(dropna=False) > 1]
+    across = "n" if "n" in varying else next(iter(varying), "fit")
+    others = sorted(
+        (name for name in varying if name != across), key=lambda name: -summary[name].nunique()
+    )
+    rows = pd.DataFrame(
+        {
+            "x": summary[across].map(label),
+            "colour": _joined(summary, others[:1]),
+            "style": _joined(summary, others[1:]),
+        }
+    ).join(summary.drop(columns=list(grid)))
+    ticks, hues, kinds = (list(rows[name].unique()) for name in ("x", "colour", "style"))
+    shades = matplotlib.colormaps["viridis"](np.linspace(0, 0.85, len(hues)))
+    colours = {hue: {"color": shade} for hue, shade in zip(hues, shades, strict=True)}
+    cycle = zip(kinds, itertools.cycle(_MARKERS), itertools.cycle(_DASHES), strict=False)
+    styles = {kind: {"marker": marker, "linestyle": dash} for kind, marker, dash in cycle}
+
+    measures = {name: title for name, title in _MEASURES.items() if summary[name].notna().any()}
+    if summary["truth"].isna().groupby(summary["parameter"]).all().any() or not measures:
+        measures = {"mean": "Mean estimate", **measures}
+    parameters = list(summary["parameter"].unique())
+    shown = parameters[:_MOST_PARAMETERS]
+    figure = Figure(
+        (3.3 * len(measures) + 1.6, 2.7 * len(shown) + 0.5), dpi=120, layout="constrained"
+    )
+    panels = figure.subplots(len(shown), len(measures), squeeze=False)
+    for parameter, line in zip(shown, panels, strict=True):
+        for (measure, title), axes in zip(measures.items(), line, strict=True):
+            own = rows[rows["parameter"] == parameter]
+            axes.set(title=f"{title} of {parameter}", xlabel=across, xlim=(-0.5, len(ticks) - 0.5))
+            axes.set_xticks(range(len(ticks)), ticks, rotation=20 * (sum(map(len, ticks)) > 36))
+            _panel(axes, own, measure, ticks, colours, styles)
+            if reference := {"bias": [0], "coverage": [level]}.get(measure):
+                axes.axhline(reference[0], color="0.6", linewidth=0.8, zorder=0)
+
+    keys = [(text, look) for text, look in colours.items() if text]
+    keys += [(text, {"color": "0.3", **look}) for text, look in styles.items() if text]
+    if keys:
+        handles = [Line2D([], [], markersize=4, **look) for _, look in keys[:40]]
+        figure.legend(
+            handles, [text for text, _ in keys[:40]], loc="outside right upper", frameon=False
+        )
+    left_out = f" Only the first {len(shown)} of {len(parameters)} parameters are shown." * (
+        shown != parameters
+    )
+    figure.supxlabel(f"Bars are 95% Monte Carlo intervals.{left_out}", fontsize=8)
+    return figure
+
+
+def _panel(
+    axes: Axes,
+    rows: pd.DataFrame,
+    measure: str,
+    ticks: list[str],
+    colours: dict[str, Any],
+    styles: dict[str, Any],
+) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_visible(bool(rows[measure].notna().any()))
+    series = rows.groupby(["colour", "style"], sort=False)
+    shifts = (np.arange(len(series)) - (len(series) - 1) / 2) * min(0.06, 0.45 / len(series))
+    for shift, ((colour, style), points) in zip(shifts, series, strict=True):
+        axes.errorbar(
+            points["x"].map(ticks.index).to_numpy(float) + shift,
+            points[measure].to_numpy(),
+            1.96 * points[f"{measure}_mcse"].to_numpy(),
+            linewidth=0.9,
+            markersize=3.5,
+            **colours[colour],
+            **styles[style],
+        )

@@ -1,0 +1,116 @@
+"""A finished study, read from its folder."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from simplax.report import tables
+from simplax.study.measures import USED, Tally
+from simplax.study.store import Store
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SCORED = ["fit", "estimate", "lower", "upper", "status", "reason"]
+
+
+class StudyResults:
+    """The result of `Study.run`. `StudyResults(folder)` opens one that ran earlier."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self._store = Store(self.folder)
+        self._study = self._store.manifest["study"]
+        self._summaries: dict[bool, pd.DataFrame] = {}
+        self._keep_alive: object = None
+
+    @property
+    def grid(self) -> pd.DataFrame:
+        """One row for each condition, with the settings that vary."""
+        conditions = self._study["conditions"]
+        index = pd.Index([condition["id"] for condition in conditions], name="condition")
+        return pd.DataFrame([condition["grid"] for condition in conditions], index)
+
+    def summary(self, common: bool = False) -> pd.DataFrame:
+        """One row for each condition, fit and parameter, with each measure's Monte Carlo error.
+
+        Measures are over the replicates that a fit could use. With `common`, they are over those
+        that every fit could use, so that the fits are compared on the same data.
+        """
+        if common not in self._summaries:
+            parts = [
+                part for each in self._study["conditions"] for part in self._score(each, common)
+            ]
+            table = pd.concat(parts, ignore_index=True)
+            self._summaries[common] = self._with_grid(table).drop(columns="condition")
+        return self._summaries[common].copy()
+
+    def _with_grid(self, table: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat([self.grid.loc[table["condition"]].reset_index(drop=True), table], axis=1)
+
+    def _score(self, condition: dict[str, Any], common: bool) -> list[pd.DataFrame]:
+        parameters = {
+            name: pd.DataFrame(fit["parameters"]) for name, fit in condition["fits"].items()
+        }
+        tallies = {
+            name: Tally(
+                *(table[column].to_numpy(float, na_value=np.nan) for column in ("truth", "null"))
+            )
+            for name, table in parameters.items()
+        }
+        for path in self._store.paths(condition["id"]):
+            stored = self._store.read(path, _SCORED)
+            columns = {name: stored[name].to_numpy() for name in _SCORED}
+            # Within a fit, rows run through the parameters of each replicate in turn.
+            fits = {
+                name: {
+                    key: column[columns["fit"] == name].reshape(-1, len(table)).T
+                    for key, column in columns.items()
+                }
+                for name, table in parameters.items()
+            }
+            usable = {name: np.isin(fit["status"][0], USED) for name, fit in fits.items()}
+            for name, fit in fits.items():
+                used = np.all(list(usable.values()), axis=0) if common else usable[name]
+                tallies[name].add(*(fit[key][:, used] for key in ("estimate", "lower", "upper")))
+                tallies[name].replicates += len(used)
+                failed = ~usable[name]
+                tallies[name].failures.update(
+                    fit["status"][0, failed] + ": " + fit["reason"][0, failed]
+                )
+        return [
+            pd.DataFrame(
+                {
+                    "condition": condition["id"],
+                    "fit": name,
+                    "parameter": parameters[name]["name"],
+                    "truth": parameters[name]["truth"].astype(float),
+                    "replicates": tally.replicates,
+                    "used": tally.used,
+                    "failed": tally.failures.total(),
+                    **tally.measures(),
+                    "failures": "; ".join(
+                        f"{why} ({count})" for why, count in tally.failures.most_common()
+                    ),
+                }
+            )
+            for name, tally in tallies.items()
+        ]
+
+    def replicates(self) -> pd.DataFrame:
+        """Every fit's summary: one row for each condition, fit, replicate and parameter."""
+        paths = [path for condition in self.grid.index for path in self._store.paths(condition)]
+        table = pd.concat([self._store.read(path).to_pandas() for path in paths], ignore_index=True)
+        return self._with_grid(table)
+
+    def plot(self) -> "Figure":
+        """Bias, RMSE, coverage and rejection rate by condition, with 95% Monte Carlo intervals."""
+        from simplax.report.plots import study_figure
+
+        return study_figure(self.summary(), list(self.grid), self._study["level"])
+
+    def __repr__(self) -> str:
+        return tables.study_report(self.summary(), list(self.grid))

@@ -1,0 +1,108 @@
+"""A study's nested tables as flat, dotted settings, and its grid as a list of conditions."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, is_dataclass
+from typing import Any
+
+import numpy as np
+from numpyro.distributions import Distribution
+
+from simplax.errors import ModelError
+from simplax.model.laws import describe
+
+Settings = dict[str, Any]
+MAX_CONDITIONS = 10_000
+
+
+def flatten(table: Any, name: str, prefix: str = "") -> Settings:
+    """Join nested keys with dots. TOML reads `mu.x = 1` as a table inside a table."""
+    if not isinstance(table, Mapping):
+        raise ModelError(f"{name} is {table!r}. It must be a table of settings.")
+    flat: Settings = {}
+    for key, value in table.items():
+        dotted = f"{prefix}{key}"
+        inner = (
+            flatten(value, name, f"{dotted}.") if isinstance(value, Mapping) else {dotted: value}
+        )
+        for twice in inner.keys() & flat.keys():
+            raise ModelError(f"{name} sets {twice!r} twice. Keep one.")
+        flat |= inner
+    return flat
+
+
+def section(settings: Settings, name: str) -> Settings:
+    """The settings below a dotted name, without it."""
+    prefix = f"{name}."
+    return {
+        key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)
+    }
+
+
+def named(settings: Settings, name: str, default: Any = None) -> Any:
+    """A setting that is a name, an object, or a table of a name and options."""
+    value, options = settings.get(name, default), section(settings, name)
+    if not options:
+        return value
+    base = {"name": value.name, **asdict(value)} if is_dataclass(value) else {"name": value}  # type: ignore
+    return base | options
+
+
+def override(settings: Settings, changes: Settings) -> Settings:
+    """`settings`, with each change replacing the setting of its name and all below it."""
+    below = tuple(f"{key}." for key in changes if key.rpartition(".")[2] in ("family", "method"))
+    kept = {key: value for key, value in settings.items() if not key.startswith(below)}
+    return kept | flatten(changes, "The grid")
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
+
+
+def expand(grid: Any, scenarios: Any) -> list[Settings]:
+    """Each scenario crossed with every combination of the grid."""
+    axes = flatten(grid, "grid")
+    for key, values in axes.items():
+        if not is_list(values) or not len(values):
+            raise ModelError(f"grid.{key} is {values!r}. Give a list of values, as in [50, 100].")
+    if not is_list(scenarios):
+        raise ModelError("scenarios must be a list of tables. In TOML, write [[scenarios]].")
+    rows = [flatten(row, "A scenario") for row in scenarios] or [{}]
+    for key in axes.keys() & itertools.chain(*rows):
+        raise ModelError(f"{key!r} is in both the grid and a scenario. Keep it in one.")
+    count = len(rows) * math.prod(map(len, axes.values()))
+    if count > MAX_CONDITIONS:
+        raise ModelError(f"The grid has {count:,} conditions, and the limit is {MAX_CONDITIONS:,}.")
+    return [
+        row | dict(zip(axes, values, strict=True))
+        for row in rows
+        for values in itertools.product(*axes.values())
+    ]
+
+
+def shown(value: Any) -> Any:
+    """A setting as one cell of a table."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, Distribution):
+        return describe(value)
+    if isinstance(value, Mapping):
+        return ", ".join(
+            f"{key} = {shown(inner)}" for key, inner in flatten(value, "A table").items()
+        )
+    if is_list(value):
+        return "; ".join(str(shown(inner)) for inner in value)
+    return getattr(value, "__name__", None) or str(value)
+
+
+def number(name: str, value: Any) -> float:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float | np.number)
+        or not math.isfinite(value)
+    ):
+        raise ModelError(f"{name} is {value!r}. Give a finite number.")
+    return float(value) + 0.0

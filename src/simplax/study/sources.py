@@ -1,0 +1,87 @@
+"""Where a study's covariates and outliers come from."""
+
+from typing import Any, Protocol
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, PRNGKeyArray
+
+from simplax import runtime
+from simplax.errors import ModelError
+from simplax.formula.priors import as_distribution
+from simplax.model.laws import Law, describe
+from simplax.model.layout import padded_length
+from simplax.study.settings import is_list
+
+
+class Sampler(Protocol):
+    """A user's own source of numbers, written in JAX."""
+
+    def __call__(self, key: PRNGKeyArray, n: int, /) -> Array: ...
+
+
+def _from_law(streams: Array, active: Array, law: Law, length: int) -> Array:
+    return runtime.each(
+        lambda one: law.build().sample(runtime.as_key(one), (length,)), active, streams
+    )
+
+
+def _from_function(streams: Array, active: Array, function: Sampler, length: int) -> Array:
+    return runtime.each(
+        lambda one: jnp.asarray(function(runtime.as_key(one), length)), active, streams
+    )
+
+
+_law_program = runtime.program(_from_law, static=("length",))
+_function_program = runtime.program(_from_function, static=("function", "length"))
+
+
+class Source:
+    """A distribution or its text, a function of a key and n, or a list that repeats in turn."""
+
+    def __init__(self, value: Any, what: str) -> None:
+        self._what = what
+        self._pattern: pd.Series | None = None
+        self._law: Law | None = None
+        self._function: Sampler | None = None
+        self.levels: np.ndarray | None = None
+        """Every value that a discrete distribution can take."""
+        if is_list(value):
+            self._pattern = pd.Series(list(value))
+            if self._pattern.empty or self._pattern.isna().any() or any(map(is_list, value)):
+                raise ModelError(
+                    f"{what} is {value!r}. List one or more numbers, or names of levels."
+                )
+            numeric = self._pattern.dtype.kind in "if"
+            self.text = repr(self._pattern.astype(float if numeric else str).tolist())
+        elif callable(value) and not hasattr(value, "log_prob"):
+            self._function = value
+            # A function is known by what it draws: its name says nothing of its body.
+            probe = self.draw(np.zeros(1, np.uint64), 64).astype(np.float32)
+            self.text = f"function {runtime.fingerprint(probe.tolist())}"
+        else:
+            distribution = as_distribution(value, what)
+            if distribution.shape() != ():
+                raise ModelError(
+                    f"{what} has the shape {distribution.shape()}. Give a scalar distribution."
+                )
+            self._law, self.text = Law.of(distribution), describe(distribution)
+            if distribution.has_enumerate_support:
+                self.levels = np.asarray(distribution.enumerate_support())
+
+    def draw(self, streams: runtime.Streams, n: int) -> np.ndarray:
+        """`n` values from each stream."""
+        if self._pattern is not None:
+            return np.broadcast_to(np.resize(self._pattern.to_numpy(), n), (len(streams), n))
+        pieces = []
+        for chunk in runtime.chunks(np.broadcast_to(0.0, (len(streams), padded_length(n)))):
+            arguments = chunk.select(streams), chunk.active
+            if self._law is not None:
+                drawn = _law_program(*arguments, self._law, length=padded_length(n))[:, :n]
+            else:
+                drawn = _function_program(*arguments, function=self._function, length=n)
+            if drawn.shape[1:] != (n,):
+                raise ModelError(f"{self._what} returned the shape {drawn.shape[1:]} for n = {n}.")
+            pieces.append(chunk.trim(drawn))
+        return np.concatenate(pieces)

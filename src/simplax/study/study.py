@@ -1,0 +1,232 @@
+"""The `Study` class."""
+
+import os
+import tempfile
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from simplax import runtime
+from simplax.diagnostics import Statistics
+from simplax.errors import DataError, ModelError, check_names, listed, probability, whole_number
+from simplax.report.progress import progress_bar
+from simplax.report.tables import as_spreadsheet
+from simplax.results.outcomes import Outcomes
+from simplax.study import settings as flat
+from simplax.study.analysis import Analysis
+from simplax.study.results import StudyResults
+from simplax.study.store import Store, write_whole
+from simplax.study.truth import KEYS as TRUTH_KEYS
+from simplax.study.truth import Truth
+
+_KEYS = ("seed", "replicates", "truth", "fits", "grid", "scenarios", "level")
+MAX_REPLICATES = 10**8
+
+
+class Condition(NamedTuple):
+    id: str
+    grid: dict[str, Any]
+    truth: Truth
+    analyses: list[Analysis]
+
+    @property
+    def batch(self) -> int:
+        """The replicates in one task, and so in one file. It bounds the memory of a run."""
+        return int(np.clip(2**18 // self.truth.n, 1, 512))
+
+
+class Study:
+    """A Monte Carlo study: simulate data sets under each condition, fit them, and score the fits.
+
+    The arguments are the top-level keys of a study file, which docs/studies.md describes.
+
+    >>> study = Study(
+    ...     seed=1,
+    ...     replicates=200,
+    ...     truth={"formula": "y", "family": "llogistic", "values": {"mu": 0.2, "phi": 2}},
+    ...     grid={"n": [30, 60]},
+    ...     fits={"ml": {"method": "ml"}},
+    ... )
+    >>> study.run().summary()[["n", "parameter", "used"]].values.tolist()
+    [[30, 'mu', 200], [30, 'phi', 200], [60, 'mu', 200], [60, 'phi', 200]]
+    """
+
+    def __init__(
+        self,
+        *,
+        seed: int,
+        replicates: int,
+        truth: Mapping[str, Any],
+        fits: Mapping[str, Mapping[str, Any]],
+        grid: Mapping[str, Any] | None = None,
+        scenarios: Sequence[Mapping[str, Any]] = (),
+        level: float = 0.95,
+    ) -> None:
+        self.seed = whole_number("seed", seed, 0)
+        self.replicates = whole_number("replicates", replicates, 1)
+        if self.replicates > MAX_REPLICATES:
+            raise ModelError(f"replicates is {replicates:,}, and the limit is {MAX_REPLICATES:,}.")
+        self.level = probability("level", level)
+        self._truth = flat.flatten(truth, "truth")
+        if not isinstance(fits, Mapping) or not fits:
+            raise ModelError(
+                'A study needs at least one fit, such as [fits.bayes] with method = "mcmc".'
+            )
+        self._fits = {str(name): flat.flatten(fit, f"fits.{name}") for name, fit in fits.items()}
+        conditions: dict[str, Condition] = {}
+        for changes in flat.expand({} if grid is None else grid, scenarios):
+            shown = {key: flat.shown(value) for key, value in changes.items()}
+            where = f" (In the condition {flat.shown(shown)}.)" if shown else ""
+            try:
+                condition = self._condition(changes, shown)
+            except (ModelError, DataError) as error:
+                raise ModelError(f"{error}{where}") from None
+            if condition.id in conditions:
+                raise ModelError(f"The grid has one condition twice. Remove the repeat.{where}")
+            conditions[condition.id] = condition
+        self._conditions = list(conditions.values())
+
+    @classmethod
+    def from_toml(cls, path: str | os.PathLike[str]) -> "Study":
+        """Read a study file. Nothing in it is ever run as code."""
+        try:
+            table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError:
+            raise ModelError(
+                f"{path} is not in UTF-8, as TOML must be. Save it as UTF-8."
+            ) from None
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise ModelError(f"{path} is not valid TOML: {error}.") from None
+        check_names("key of a study", table, _KEYS)
+        if absent := [key for key in _KEYS[:4] if key not in table]:
+            raise ModelError(
+                f"{path} lacks {listed(absent)}. Keys above any [table] set the seed and replicates."
+            )
+        return cls(**table)
+
+    @property
+    def size(self) -> int:
+        """The number of fits in the whole study."""
+        return len(self._conditions) * self.replicates * len(self._fits)
+
+    def _condition(self, changes: flat.Settings, shown: dict[str, Any]) -> Condition:
+        """Apply one row of the grid. A key that names no setting names a true value."""
+        for_truth, for_all = {}, {}
+        for key, value in changes.items():
+            head = key.partition(".")[0]
+            if head == "priors":
+                for_all[key] = value
+            elif head != "fits":
+                for_truth[key if head in TRUTH_KEYS else f"values.{key}"] = value
+            elif not key.startswith(tuple(f"fits.{name}." for name in self._fits)):
+                raise ModelError(
+                    f"{key!r} names no fit's setting. The fits are {listed(self._fits)}."
+                )
+        truth = Truth(flat.override(self._truth, for_truth), self.seed)
+        analyses = [
+            Analysis(
+                name, flat.override(fit, for_all | flat.section(changes, f"fits.{name}")), truth
+            )
+            for name, fit in self._fits.items()
+        ]
+        fits = {analysis.name: analysis.description for analysis in analyses}
+        return Condition(runtime.fingerprint(truth.id, fits, shown), shown, truth, analyses)
+
+    def simulate(self, condition: int = 0, replicates: Sequence[int] = (0,)) -> pd.DataFrame:
+        """Some of the data sets that `run` fits, under the condition in that row of the grid."""
+        truth, numbers = self._conditions[condition].truth, np.asarray(replicates, int)
+        frame, working = truth.simulate(numbers)
+        if truth.specification.family.bounded:
+            frame[f"logit_{truth.response}"] = working
+        frame.insert(0, "replicate", numbers.repeat(truth.n), allow_duplicates=True)
+        return frame
+
+    def run(
+        self, out: str | os.PathLike[str] | None = None, *, progress: bool = True
+    ) -> StudyResults:
+        """Run on all cores, and write the results to the folder `out`.
+
+        If the folder holds this same study, only what is missing is run. Without a folder, the
+        results last as long as the returned object.
+        """
+        scratch = tempfile.TemporaryDirectory(prefix="simplax-") if out is None else None
+        store = Store.create(Path(scratch.name if scratch else out), self._definition())  # type: ignore[arg-type]
+        # The largest go first, so that the cores finish together.
+        tasks = [
+            (condition, range(first, min(first + condition.batch, self.replicates)))
+            for condition in sorted(self._conditions, key=lambda each: -each.truth.n)
+            for first in range(0, self.replicates, condition.batch)
+            if not store.path(condition.id, first).exists()
+        ]
+        total = len(self._fits) * sum(len(numbers) for _, numbers in tasks)
+        with progress_bar(total, progress) as report:
+
+            def work(task: tuple[Condition, range]) -> None:
+                condition, numbers = task[0], np.array(task[1])
+                frame, working = condition.truth.simulate(numbers)
+                tables = [
+                    _table(
+                        condition,
+                        each.name,
+                        numbers,
+                        each.run(frame, working, numbers, self.level, report),
+                    )
+                    for each in condition.analyses
+                ]
+                store.write(condition.id, numbers[0], pa.concat_tables(tables))
+
+            list(runtime.parallel(work, tasks))
+
+        results = StudyResults(store.folder)
+        results._keep_alive = scratch
+        if scratch is None:
+            table = as_spreadsheet(results.summary())
+            write_whole(store.folder / "summary.csv", lambda path: table.to_csv(path, index=False))
+            write_whole(store.folder / "summary.png", results.plot().savefig)
+        return results
+
+    def _definition(self) -> dict[str, Any]:
+        conditions = [
+            {
+                "id": condition.id,
+                "grid": condition.grid,
+                "truth": condition.truth.description,
+                "fits": {analysis.name: analysis.description for analysis in condition.analyses},
+            }
+            for condition in self._conditions
+        ]
+        return {
+            "seed": self.seed,
+            "replicates": self.replicates,
+            "level": self.level,
+            "conditions": conditions,
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"<Study: {len(self._conditions)} conditions x {self.replicates:,} replicates, "
+            f"fitted by {', '.join(self._fits)}>"
+        )
+
+
+def _table(condition: Condition, fit: str, replicates: np.ndarray, outcomes: Outcomes) -> pa.Table:
+    """One row for each replicate and parameter."""
+    names = outcomes.coder.names
+    rows = len(replicates) * len(names)
+    absent = np.full(rows, np.nan)
+    labels = {"status": outcomes.status, "reason": outcomes.reason, "sampler": outcomes.sampler}
+    return pa.table(
+        {
+            "condition": pa.repeat(condition.id, rows),
+            "fit": pa.repeat(fit, rows),
+            "replicate": replicates.repeat(len(names)),
+            "parameter": np.tile(names, len(replicates)),
+            **{name: outcomes.columns.get(name, absent).ravel() for name in Statistics._fields},
+            **{name: values.astype(str).repeat(len(names)) for name, values in labels.items()},
+        }
+    )
