@@ -30,7 +30,13 @@ class Progress(Protocol):
         """Hear that this many more replicates, or parts of them, are finished."""
 
 
-_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
+_BRIEF_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
+"""In JAX 0.10 this halves the time to compile, and slows long loops."""
 _thread = threading.local()
 
 
@@ -54,13 +60,29 @@ def float64() -> Iterator[None]:
         yield
 
 
-def program(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
-    """Compile `function` on first use, and run it in float64. Results come back as NumPy."""
+@functools.cache
+def _compiler_options(brief: bool) -> dict[str, Any]:
+    """Those of our options that this XLA knows: it drops some in every release."""
+    known = {}
+    for name, value in (_CPU_OPTIONS | (_BRIEF_OPTIONS if brief else {})).items():
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda: (), compiler_options={name: value}).lower().compile()
+            known[name] = value
+    return known
+
+
+def program(
+    function: Callable[..., Any], static: tuple[str, ...] = (), brief: bool = False
+) -> Callable[..., Any]:
+    """Compile `function` on first use, and run it in float64. Results come back as NumPy.
+
+    A `brief` program is a small part of a fit's time, so it is compiled quickly instead of well.
+    """
 
     @functools.cache
     def compiled() -> Callable[..., Any]:
         _enable_compilation_cache()
-        options = _CPU_OPTIONS if on_cpu() else None
+        options = _compiler_options(brief) if on_cpu() else None
         return jax.jit(function, static_argnames=static, compiler_options=options)
 
     @functools.wraps(function)

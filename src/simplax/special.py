@@ -105,33 +105,31 @@ def rising_factorial(x: Array, length: int, unit: Array) -> Array:
     return product
 
 
-def _digamma_pieces(x: Array) -> tuple[Array, Array]:
-    """digamma(x) - log(x + SHIFT) + 1 / x, and x^2 times its derivative."""
-    inverse = 1 / (x + SHIFT)
-    square = inverse * inverse
-    steps = [1 / (x + i) for i in range(1, SHIFT)]
-    series = polynomial(square, [b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)])
-    value = -inverse / 2 - square * series - sum(steps)
-    slope = (x * inverse) ** 2 * (0.5 + inverse * polynomial(square, _BERNOULLI))
-    return value, slope + sum((x * step) ** 2 for step in steps)
+def _ratio(x: Array, numerator: Sequence[float], denominator: Sequence[float]) -> Array:
+    return polynomial(x, numerator) / polynomial(x, denominator)
 
 
 @jax.custom_jvp
 @jax.jit
 def digamma_remainder(x: Array) -> Array:
     """x (digamma(x) - log x), which runs from -1 at 0 to -1/2 at infinity without cancelling."""
-    return x * (_digamma_pieces(x)[0] + log1p(SHIFT / x)) - 1
+    near, far = 1 / (x + 4), 1 / (x + SHIFT)
+    # The sum of 1 / (x + i) for i = 1..7, over one denominator.
+    steps = near * _ratio(near**2, (7, -70, 147, -36), (1, -14, 49, -36))
+    series = polynomial(far**2, [b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)])
+    return x * (log1p(SHIFT / x) - far / 2 - far**2 * series - steps) - 1
 
 
-@jax.jit
-def _digamma_remainder_slope(x: Array, value: Array) -> Array:
-    """x times the derivative of `digamma_remainder`."""
-    return value + 1 + _digamma_pieces(x)[1] - SHIFT * x / (x + SHIFT)
-
-
-digamma_remainder.defjvps(
-    lambda tangent, value, x: tangent / x * _digamma_remainder_slope(x, value)
-)
+@digamma_remainder.defjvp
+def _digamma_remainder_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (x,), (tangent,) = primals, tangents
+    value, near, far = digamma_remainder(x), 1 / (x + 4), 1 / (x + SHIFT)
+    # The sum of (x / (x + i))^2 for i = 1..7, likewise.
+    steps = (x * near) ** 2 * _ratio(
+        near**2, (7, -112, 686, -1736, 2163, 0, 1296), (1, -28, 294, -1444, 3409, -3528, 1296)
+    )
+    series = (x * far) ** 2 * (0.5 + far * polynomial(far**2, _BERNOULLI))
+    return value, (value + 1 + steps + series - SHIFT * x * far) / x * tangent
 
 
 def log_gamma_variates(key: PRNGKeyArray, shape: Array) -> Array:

@@ -63,10 +63,10 @@ def _log_density_jvp(
 ) -> tuple[Array, Array]:
     (y, logit_mu, log_phi), (y_dot, mu_dot, phi_dot) = primals, tangents
     p, q, phi = special.expit(logit_mu), special.expit(-logit_mu), jnp.exp(log_phi)
-    for_a, for_b = special.digamma_remainder(p * phi), special.digamma_remainder(q * phi)
+    for_a, for_b, for_phi = (special.digamma_remainder(x) for x in (p * phi, q * phi, phi))
     by_mu = phi * p * q * (y.logit - logit_mu) - q * for_a + p * for_b
     divergence = _divergence(p, q, Proportion.from_logit(logit_mu), y)
-    by_phi = special.digamma_remainder(phi) - for_a - for_b - phi * divergence
+    by_phi = for_phi - for_a - for_b - phi * divergence
     by_y = (p * phi - 1) * y_dot.log + (q * phi - 1) * y_dot.log1m
     return _log_density(*primals), by_mu * mu_dot + by_phi * phi_dot + by_y
 

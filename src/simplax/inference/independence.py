@@ -5,6 +5,7 @@ one vectorised pass. BlackJAX's kernel then runs the chains over their importanc
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -95,7 +96,7 @@ def _advance(
     return jax.vmap(run)(pool, log_weight, streams[1])
 
 
-@runtime.program
+@partial(runtime.program, brief=True)
 def _refit(active: Array, proposal: Proposal, *pilot: Array) -> Tuning:
     return runtime.each(proposals.refit, active, proposal, *pilot)
 

@@ -95,14 +95,17 @@ def _climb_from(
     return runtime.each(one, active, targets)
 
 
-_climb_program = runtime.program(_climb_from, static=("posterior",))
+_CLIMB = {
+    posterior: runtime.program(_climb_from, static=("posterior",), brief=posterior)
+    for posterior in (False, True)
+}
 
 
 def summits(targets: Target, active: np.ndarray, posterior: bool) -> Iterator[Summit]:
     """Climb from each start in turn. A replicate that lacks the start gets a height of -inf."""
     index = 0
     while active.any():
-        summit, count = _climb_program(targets, active, np.int64(index), posterior=posterior)
+        summit, count = _CLIMB[posterior](targets, active, np.int64(index), posterior=posterior)
         height = np.where(active, summit.peak.height, -np.inf)
         yield summit._replace(peak=summit.peak._replace(height=height))
         index += 1

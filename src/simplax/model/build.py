@@ -95,7 +95,7 @@ def _build_each(
     return runtime.each(lambda one: build(layout, priors, one), active, data)
 
 
-_build_program = runtime.program(_build_each, static=("layout",))
+_build_program = runtime.program(_build_each, static=("layout",), brief=True)
 
 
 def build_batch(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, np.ndarray]:

@@ -128,6 +128,8 @@ class Regression(Target):
         first, push, logs = jax.linearize(scores, predictors, has_aux=True)
         parts = range(len(columns))
         second = [push([jnp.full(real.shape, float(j == k)) for j in parts]) for k in parts]
+        # Without the barrier, XLA computes each row's derivatives again for every column.
+        first, second = lax.optimization_barrier((first, second))
         upper = {
             (j, k): (columns[j] * second[k][j]) @ columns[k].T
             for k in parts

@@ -1,0 +1,39 @@
+"""The benchmark's data sets, in NumPy alone. Replicate r of a workload has seed r."""
+
+import numpy as np
+
+W2_TERMS = ["mu.Intercept", "mu.x1", "mu.x2", "mu.x3", "phi.Intercept", "phi.x1"]
+W2_FORMULAS = ["y ~ x1 + x2 + x3", "phi ~ x1"]
+
+
+def expit(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def llogistic_sample(seed, n=100):
+    """W1: median 0.2, shape 2. Priors: mu ~ U(0, 1), phi ~ Gamma(0.001, 0.001)."""
+    rng = np.random.default_rng(seed)
+    return {"y": expit(np.log(0.2 / 0.8) + rng.logistic(size=n) / 2)}
+
+
+def beta_regression(seed, n=200):
+    """W2: three covariates for the mean and one for the precision. Priors: Normal(0, 10)."""
+    rng = np.random.default_rng(seed)
+    x1, x2, x3 = rng.standard_normal((n, 3)).T
+    mu, phi = expit(-0.5 + 0.8 * x1 - 0.4 * x2 + 0.3 * x3), np.exp(3 + 0.5 * x1)
+    # A draw can round to exactly 0 or 1, which no peer accepts.
+    y = np.clip(rng.beta(mu * phi, (1 - mu) * phi), 1e-300, 1 - 2.0**-53)
+    return {"y": y, "x1": x1, "x2": x2, "x3": x3}
+
+
+def replicates(workload, count):
+    """W3 is W2 with 20,000 rows."""
+    make = llogistic_sample if workload == "W1" else beta_regression
+    size = {"n": 20_000} if workload == "W3" else {}
+    return [make(seed, **size) for seed in range(count)]
+
+
+def matrices(data):
+    """W2's design matrices, for the mean and for the precision."""
+    mean = np.column_stack([np.ones(len(data["y"])), data["x1"], data["x2"], data["x3"]])
+    return mean, mean[:, :2].copy()
