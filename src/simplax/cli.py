@@ -1,6 +1,8 @@
 """The `simplax` command."""
 
 import argparse
+import gc
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -37,6 +39,17 @@ def _study(file: Path, out: Path | None, quiet: bool) -> None:
         f"\n{study.size:,} fits; this run took {time.perf_counter() - started:.0f} s. "
         f"{out} holds summary.csv, summary.png and the replicates."
     )
+
+
+def run() -> None:
+    """The entry point. It owns the process, so it may change process-wide settings."""
+    # Each thread then runs its own programs, instead of handing them to XLA's threads.
+    os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
+    # Importing and tracing make millions of objects that the collector would visit in vain.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

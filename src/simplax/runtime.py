@@ -22,7 +22,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray, PyTree, UInt64
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Streams = UInt64[np.ndarray, " replicates"]
-"""One random stream per replicate. Any two different numbers are independent Threefry keys."""
+"""One random stream per replicate. Any two different numbers are independent keys."""
 
 
 class Progress(Protocol):
@@ -37,20 +37,26 @@ _CPU_OPTIONS = {
 }
 _BRIEF_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
 """In JAX 0.10 this halves the time to compile, and slows long loops."""
+_ONE_CORE_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+"""XLA splits loops over the cores, which wastes a quarter of them when all are already busy."""
+_LONG_AXIS = 2**13
+_CACHE_BYTES = 2**30
 _thread = threading.local()
+_lock = threading.Lock()
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-@functools.cache
 def _enable_compilation_cache() -> None:
     if jax.config.jax_compilation_cache_dir is None:
         folder = os.environ.get("SIMPLAX_CACHE_DIR") or platformdirs.user_cache_dir("simplax")
         compilation_cache.set_cache_dir(folder)
         compilation_cache.reset_cache()
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+        # With a size limit, JAX also locks the cache against other threads and processes.
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
 
 
 @contextlib.contextmanager
@@ -61,14 +67,13 @@ def float64() -> Iterator[None]:
 
 
 @functools.cache
-def _compiler_options(brief: bool) -> dict[str, Any]:
-    """Those of our options that this XLA knows: it drops some in every release."""
-    known = {}
-    for name, value in (_CPU_OPTIONS | (_BRIEF_OPTIONS if brief else {})).items():
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
-            jax.jit(lambda: (), compiler_options={name: value}).lower().compile()
-            known[name] = value
-    return known
+def _is_known(option: str, value: Any) -> bool:
+    """Whether this XLA has an option. It drops some in every release."""
+    try:
+        jax.jit(lambda: (), compiler_options={option: value}).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
 
 
 def program(
@@ -80,17 +85,27 @@ def program(
     """
 
     @functools.cache
-    def compiled() -> Callable[..., Any]:
+    def compiled(spread: bool) -> Callable[..., Any]:
         _enable_compilation_cache()
-        options = _compiler_options(brief) if on_cpu() else None
+        wanted = _CPU_OPTIONS | (_BRIEF_OPTIONS if brief else {})
+        wanted |= {} if spread else _ONE_CORE_OPTIONS
+        options = {name: value for name, value in wanted.items() if on_cpu() and _is_known(name, value)}
         return jax.jit(function, static_argnames=static, compiler_options=options)
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
+        # One long data set, with no other task beside it, gets all the cores.
+        spread = not brief and workers() > 1 and _longest_axis(arguments[0]) >= _LONG_AXIS
+        with _lock:
+            jitted = compiled(spread)
         with float64():
-            return jax.tree.map(np.asarray, compiled()(*arguments, **options))
+            return jax.tree.map(np.asarray, jitted(*arguments, **options))
 
     return run
+
+
+def _longest_axis(batch: PyTree) -> int:
+    return max(max(leaf.shape, default=0) for leaf in jax.tree.leaves(batch))
 
 
 def each(
@@ -150,6 +165,8 @@ class Chunk:
 
     def load(self, batch: PyTree) -> PyTree:
         """`select`, for arrays that several programs will read: they move to the device once."""
+        if on_cpu():
+            return self.select(batch)
         with float64():
             return jax.device_put(self.select(batch))
 
@@ -198,7 +215,8 @@ def parallel(function: Callable[[Item], Result], items: list[Item]) -> Iterator[
     if workers() == 1 or len(items) < 2:
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(workers(), "simplax")
+    # One spare thread keeps a core busy while another waits for the GIL.
+    pool = ThreadPoolExecutor(workers() + 1, "simplax")
     try:
         yield from pool.map(task, items)
     finally:
@@ -220,7 +238,11 @@ def streams(parents: np.ndarray, *labels: Any) -> Streams:
     return parents.astype(np.uint64) + np.uint64(int(fingerprint(*labels), 16))
 
 
-def as_key(stream: UInt64[Array, ""]) -> PRNGKeyArray:
-    return jax.random.wrap_key_data(
-        lax.bitcast_convert_type(stream, jnp.uint32), impl="threefry2x32"
-    )
+def as_key(stream: UInt64[Array, ""], stepwise: bool = False) -> PRNGKeyArray:
+    """A stream's key. `stepwise` suits a loop that draws a few numbers in each step.
+
+    On a CPU, Threefry is the faster for long arrays, but compiles to dozens of tiny kernels
+    that then swamp a loop's own work. Philox compiles to one.
+    """
+    words = lax.bitcast_convert_type(stream, jnp.uint32)
+    return jax.random.wrap_key_data(words, impl="philox4x32" if stepwise else "threefry2x32")

@@ -44,18 +44,13 @@ class Block(NamedTuple):
     log_weight: Float[Array, " pool"]
 
 
-def _propose(
-    target: Target, proposal: Proposal, states: Points, stream: Array
-) -> tuple[Points, Array]:
-    chains = states.log_target.size
-    position = proposals.draw(proposal, runtime.as_key(stream), chains * block_length(chains))
+def _pool(target: Target, states: Points, position: Array, log_likelihood: Array) -> Points:
     values, base = jax.vmap(
         lambda at: (target.constrain(at)[0], log_base_density(target, at)), 1, (1, 0)
     )(position)
-    log_target = base + target.total_log_likelihood(position)
+    log_target = base + log_likelihood
     fresh = Points(position, values, jnp.where(jnp.isfinite(log_target), log_target, -jnp.inf))
-    pool = jax.tree.map(lambda *both: jnp.concatenate(both, axis=-1), states, fresh)
-    return pool, pool.log_target - proposals.log_density(proposal, pool.position)
+    return jax.tree.map(lambda *both: jnp.concatenate(both, axis=-1), states, fresh)
 
 
 def _metropolis(
@@ -76,7 +71,7 @@ def _metropolis(
 
     index = jnp.arange(log_weight.size, dtype=jnp.int32).reshape(-1, chains)
     weights = log_weight.reshape(-1, chains)
-    keys = jax.random.split(runtime.as_key(stream), index[1:].shape)
+    keys = jax.random.split(runtime.as_key(stream, stepwise=True), index[1:].shape)
     first = random_walk.RWState(index[0], weights[0])
     return lax.scan(jax.vmap(step), first, (keys, index[1:], weights[1:]))[1].T
 
@@ -86,14 +81,23 @@ def _advance(
     targets: Target, active: Array, proposal: Proposal, states: Points, streams: tuple[Array, Array]
 ) -> Block:
     chains = states.log_target.shape[-1]
-    pool, log_weight = runtime.each(_propose, active, targets, proposal, states, streams[0])
+    count = chains * block_length(chains)
 
-    def run(pool: Points, log_weight: Array, stream: Array) -> Block:
+    def draw(own: Proposal, stream: Array) -> Array:
+        return proposals.draw(own, runtime.as_key(stream), count)
+
+    def run(
+        target: Target, own: Proposal, before: Points, at: Array, likelihood: Array, stream: Array
+    ) -> Block:
+        pool = _pool(target, before, at, likelihood)
+        log_weight = pool.log_target - proposals.log_density(own, pool.position)
         path = _metropolis(log_weight, stream, chains)
         last = jax.tree.map(lambda leaf: leaf[..., path[:, -1]], pool)
         return Block(last, pool.values[:, path], pool.position, pool.log_target, log_weight)
 
-    return jax.vmap(run)(pool, log_weight, streams[1])
+    positions = jax.vmap(draw)(proposal, streams[0])
+    likelihood = runtime.each(type(targets).total_log_likelihood, active, targets, positions)
+    return jax.vmap(run)(targets, proposal, states, positions, likelihood, streams[1])
 
 
 @partial(runtime.program, brief=True)

@@ -48,9 +48,9 @@ def climb(target: Target, start: Position, posterior: bool) -> Peak:
     The damping is Marquardt's, in proportion to the Hessian's diagonal, so the path does not
     depend on the units of a coordinate. It is zero wherever the quadratic model holds.
     """
-    # A sampler needs only a rough mode. An estimate is within 1e-6 standard errors before its
+    # A sampler needs only a rough mode. An estimate is within 1e-5 standard errors before its
     # last step, which squares that error.
-    tolerance = 1e-4 if posterior else 1e-12
+    tolerance = 1e-4 if posterior else 1e-10
 
     def converged(state: _State) -> Array:
         return (state.damping == 0) & (state.gain < tolerance)

@@ -14,6 +14,7 @@ import pyarrow as pa
 from simplax import runtime
 from simplax.diagnostics import Statistics
 from simplax.errors import DataError, ModelError, check_names, listed, probability, whole_number
+from simplax.model.layout import padded_length
 from simplax.report.progress import progress_bar
 from simplax.report.tables import as_spreadsheet
 from simplax.results.outcomes import Outcomes
@@ -156,13 +157,16 @@ class Study:
         """
         scratch = tempfile.TemporaryDirectory(prefix="simplax-") if out is None else None
         store = Store.create(Path(scratch.name if scratch else out), self._definition())  # type: ignore[arg-type]
-        # The largest go first, so that the cores finish together.
         tasks = [
             (condition, range(first, min(first + condition.batch, self.replicates)))
             for condition in sorted(self._conditions, key=lambda each: -each.truth.n)
             for first in range(0, self.replicates, condition.batch)
             if not store.path(condition.id, first).exists()
         ]
+        # One task of each size goes first, so that the sizes compile side by side. Then the
+        # largest go, so that the cores finish together.
+        leaders = {padded_length(task[0].truth.n): task for task in reversed(tasks)}
+        tasks.sort(key=lambda task: task is not leaders[padded_length(task[0].truth.n)])
         total = len(self._fits) * sum(len(numbers) for _, numbers in tasks)
         with progress_bar(total, progress) as report:
 
