@@ -89,7 +89,9 @@ def program(
         _enable_compilation_cache()
         wanted = _CPU_OPTIONS | (_BRIEF_OPTIONS if brief else {})
         wanted |= {} if spread else _ONE_CORE_OPTIONS
-        options = {name: value for name, value in wanted.items() if on_cpu() and _is_known(name, value)}
+        options = {
+            name: value for name, value in wanted.items() if on_cpu() and _is_known(name, value)
+        }
         return jax.jit(function, static_argnames=static, compiler_options=options)
 
     @functools.wraps(function)

@@ -33,14 +33,14 @@ def _log_shifted(x: Array, shift: float) -> Array:
     """
     argument = x + shift
     exponent = (lax.bitcast_convert_type(argument, jnp.int64) - _SQRT_HALF_BITS) >> 52
-    power = lax.bitcast_convert_type((exponent + 1023) << 52, jnp.float64)
-    s = (x + (shift - power)) / (x + (shift + power))
+    unit = lax.bitcast_convert_type((1023 - exponent) << 52, jnp.float64)
+    s = (x * unit + (shift * unit - 1)) / (x * unit + (shift * unit + 1))
     square = s * s
     series = [2 / (2 * k + 1) for k in range(10)]
     # Two half-length chains of multiplications overlap in the processor.
     even, odd = (polynomial(square * square, series[start::2]) for start in (0, 1))
     regular = exponent.astype(x.dtype) * math.log(2) + s * (even + square * odd)
-    # Past 2^1022 the denominator overflows, so such an argument counts as infinite.
+    # Past 2^1022 the unit underflows, so such an argument counts as infinite.
     edge = jnp.where(argument == 0, -jnp.inf, jnp.where(argument > 0, jnp.inf, jnp.nan))
     return jnp.where((argument > 0) & (argument < 2.0**1022), regular, edge)
 

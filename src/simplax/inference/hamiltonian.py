@@ -59,7 +59,9 @@ def _run_block(target: Target, walkers: Walkers, stream: Array, plan: Plan, nuts
     chains, dimension = walkers.position.shape
     begin, update, _ = dual_averaging_adaptation(plan.acceptance)
     kernel = (blackjax.nuts if nuts else blackjax.hmc).build_kernel()
-    keys = jax.random.split(runtime.as_key(stream, stepwise=True), (block_length(chains) + 1, chains + 1))
+    keys = jax.random.split(
+        runtime.as_key(stream, stepwise=True), (block_length(chains) + 1, chains + 1)
+    )
 
     def whitened_density(origin: Position, factor: Array) -> Any:
         return lambda at: log_density(target, origin + factor @ at)

@@ -1,0 +1,157 @@
+"""What every family must do, against textbook formulas, quadrature and mpmath."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import integrate, stats
+from scipy.special import expit, log_expit, logit
+
+from simplax import runtime
+from simplax.families import FAMILIES
+from simplax.families.links import LINKS, UNIT
+from validation import reference
+
+pytestmark = pytest.mark.usefixtures("float64")
+every_family = pytest.mark.parametrize("name", FAMILIES)
+SETTINGS = [(-1.4, 1.1), (2.2, -0.7), (0.0, 3.0), (-4.0, 0.5)]
+
+
+@functools.cache
+def kernel(name, method):
+    family = FAMILIES[name]()
+    if method in ("log_density", "cdf"):
+        return jax.jit(lambda z, *rest: getattr(family, method)(family.encode(z), *rest))
+    return jax.jit(getattr(family, method))
+
+
+def working_density(name, z, mu, spread):
+    jacobian = log_expit(z) + log_expit(-z) if FAMILIES[name].bounded else 0
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.exp(reference.log_density(name, z, mu, spread) + jacobian))
+
+
+@every_family
+@given(z=st.floats(-12, 12), mu=st.floats(-8, 8), spread=st.floats(-5, 8))
+def test_log_density_is_the_textbook_one(name, z, mu, spread):
+    found = kernel(name, "log_density")(z, mu, spread)
+    assert_allclose(found, reference.log_density(name, z, mu, spread), rtol=1e-9, atol=1e-9)
+
+
+def precise_log_density(name, z, mu, spread):
+    y, m, other = 1 / (1 + mpmath.exp(-z)), 1 / (1 + mpmath.exp(-mu)), mpmath.exp(spread)
+    if name == "beta":
+        a, b = m * other, (1 - m) * other
+        gammas = mpmath.loggamma(other) - mpmath.loggamma(a) - mpmath.loggamma(b)
+        return gammas + (a - 1) * mpmath.log(y) + (b - 1) * mpmath.log(1 - y)
+    if name == "simplex":
+        deviance = (y - m) ** 2 / (y * (1 - y) * (m * (1 - m)) ** 2)
+        return -(mpmath.log(2 * mpmath.pi * other * (y * (1 - y)) ** 3) + deviance / other) / 2
+    if name == "llogistic":
+        cdf = 1 / (1 + mpmath.exp(-other * (z - mu)))
+        return mpmath.log(other * cdf * (1 - cdf) / (y * (1 - y)))
+    return mpmath.log(mpmath.npdf(z, mu, other))
+
+
+@every_family
+def test_two_derivatives_match_mpmath_even_at_zero_and_in_the_tails(name):
+    points = [
+        (0.3, -0.7, 1.2),
+        (0.0, 0.0, 0.0),
+        (1.0, 1.0, 2.0),
+        (-30.0, -25.0, -3.0),
+        (4.0, 3.0, -6.0),
+    ]
+    if name == "beta":
+        points += [
+            (0.50001, 0.5, 23.0),
+            (-17.9, -18.0, 23.0),
+            (0.504, 0.5, 12.0),
+            (0.506, 0.5, 12.0),
+        ]
+
+    def function(at):
+        return kernel(name, "log_density")(*at)
+
+    derivatives = jax.jit(
+        lambda at: (function(at), jax.grad(function)(at), jax.hessian(function)(at))
+    )
+    for point in points:
+        with mpmath.workdps(60):
+
+            def exact(order, point=point):
+                return float(
+                    mpmath.diff(functools.partial(precise_log_density, name), point, tuple(order))
+                )
+
+            units = np.eye(3, dtype=int)
+            expected = (
+                exact((0, 0, 0)),
+                [exact(u) for u in units],
+                [[exact(u + v) for u in units] for v in units],
+            )
+        for found, wanted in zip(derivatives(jnp.array(point)), expected, strict=True):
+            assert_allclose(found, wanted, rtol=1e-8, atol=1e-9 * (1 + np.abs(wanted).max()))
+
+
+@every_family
+@pytest.mark.parametrize(("mu", "spread"), SETTINGS)
+def test_cdf_and_moments_match_quadrature(name, mu, spread):
+    z = reference.stretched(mu, 0.02, 2000 if name in ("beta", "llogistic") else 300, 40_001)
+    density = working_density(name, z, mu, spread)
+    cdf = integrate.cumulative_simpson(density, x=z, initial=0)
+    near = np.flatnonzero(np.abs(z) < 500)[::500]
+    assert_allclose(kernel(name, "cdf")(z[near], mu, spread), cdf[near], atol=1e-9)
+    y = expit(z) if FAMILIES[name].bounded else z
+    mean = integrate.simpson(y * density, x=z)
+    assert_allclose(kernel(name, "mean")(mu, spread), mean, atol=1e-9)
+    variance = integrate.simpson((y - mean) ** 2 * density, x=z)
+    assert_allclose(kernel(name, "variance")(mu, spread), variance, rtol=1e-7)
+
+
+@every_family
+@given(p=st.floats(1e-6, 1 - 1e-6), mu=st.floats(-3, 3), spread=st.floats(-0.5, 6))
+def test_quantile_inverts_the_cdf(name, p, mu, spread):
+    z = kernel(name, "icdf")(p, mu, spread)
+    assert_allclose(kernel(name, "cdf")(z, mu, spread), p, rtol=1e-8)
+
+
+@every_family
+@pytest.mark.parametrize(("mu", "spread"), SETTINGS[:3])
+def test_sampler_follows_the_cdf(name, mu, spread):
+    size = 40_000
+    key = runtime.as_key(jnp.uint64(7))
+    draws = kernel(name, "sample")(key, jnp.full(size, mu), jnp.full(size, spread))
+    assert stats.kstest(kernel(name, "cdf")(draws, mu, spread), "uniform").pvalue > 1e-3
+
+
+INVERSES = {
+    "logit": expit,
+    "probit": stats.norm.cdf,
+    "cloglog": stats.gumbel_l.cdf,
+    "loglog": stats.gumbel_r.cdf,
+    "cauchit": stats.cauchy.cdf,
+    "log": np.exp,
+    "sqrt": np.square,
+    "identity": np.asarray,
+}
+
+
+@pytest.mark.parametrize("name", LINKS)
+def test_links(name):
+    link, p = LINKS[name], np.array([1e-9, 0.01, 0.3, 0.5, 0.9, 0.999])
+    eta = link.forward(jnp.array(p))
+    assert_allclose(INVERSES[name](eta), p, rtol=1e-9)
+    assert_allclose(link.inverse(eta), p, rtol=1e-9)
+    assert_allclose(UNIT.coordinate(link, eta), logit(p), atol=1e-9)
+
+
+def test_a_link_keeps_its_precision_where_the_mean_rounds_to_one():
+    found = UNIT.coordinate(LINKS["probit"], jnp.array(12.0))
+    assert_allclose(found, -stats.norm.logsf(12.0), rtol=1e-12)

@@ -1,0 +1,113 @@
+"""Exact posteriors by quadrature, from textbook densities in NumPy and SciPy.
+
+Nothing here uses simplax. Responses of the bounded families are given as logits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import integrate, stats
+from scipy.special import betaln, expit, log_expit
+
+PROBABILITIES = np.array([0.05, 0.5, 0.95])
+
+
+def log_density(family, z, location, spread):
+    """The log-density at z, given the location on z's scale and the log of the other parameter."""
+    if family == "normal":
+        return -spread - np.log(2 * np.pi) / 2 - ((z - location) / np.exp(spread)) ** 2 / 2
+    log_y, log1m_y, other = log_expit(z), log_expit(-z), np.exp(spread)
+    if family == "beta":
+        a, b = expit(location) * other, expit(-location) * other
+        return (a - 1) * log_y + (b - 1) * log1m_y - betaln(a, b)
+    if family == "simplex":
+        gap = expit(z) * expit(-location) - expit(-z) * expit(location)
+        deviance = gap**2 / np.exp(log_y + log1m_y) / (expit(location) * expit(-location)) ** 2
+        return -(np.log(2 * np.pi) + spread + 3 * (log_y + log1m_y) + deviance / other) / 2
+    variate = other * (z - location)
+    return spread + log_expit(variate) + log_expit(-variate) - log_y - log1m_y
+
+
+def draw(family, rng, mu, other):
+    """One response for each element of `mu`, on the scale that `log_density` takes."""
+    if family == "normal":
+        return rng.normal(mu, other)
+    if family == "beta":
+        shapes = np.array([mu * other, (1 - mu) * other])
+        logs = np.log(rng.gamma(shapes + 1)) + np.log(rng.random(shapes.shape)) / shapes
+        return logs[0] - logs[1]
+    if family == "simplex":
+        odds = rng.wald(mu / (1 - mu), 1 / (other * (1 - mu) ** 2))
+        extra = (rng.random(mu.shape) < mu) * other * mu**2 * rng.chisquare(1, mu.shape)
+        return np.log(odds + extra)
+    return np.log(mu / (1 - mu)) + rng.logistic(size=mu.shape) / other
+
+
+class Exact(NamedTuple):
+    """For each parameter, the posterior mean and the quantiles at `PROBABILITIES`."""
+
+    mean: np.ndarray
+    quantiles: np.ndarray
+
+
+def stretched(centre, scale, reach, points=301):
+    """A grid that is fine near its centre and coarse far out."""
+    return centre + scale * np.sinh(np.linspace(-1, 1, points) * np.arcsinh(reach / scale))
+
+
+def from_grid(logs, axes, maps):
+    """The posterior of maps[k](axes[k]), from its log-density on the grid of those axes."""
+    density = np.exp(np.nan_to_num(logs - np.nanmax(logs), nan=-np.inf))
+    means, quantiles = [], []
+    for keep, (axis, to_value) in enumerate(zip(axes, maps, strict=True)):
+        marginal = density
+        for other in reversed(range(len(axes))):
+            if other != keep:
+                marginal = np.trapezoid(marginal, axes[other], axis=other)
+        cdf = integrate.cumulative_simpson(marginal, x=axis, initial=0)
+        means.append(integrate.simpson(marginal * to_value(axis), x=axis) / cdf[-1])
+        quantiles.append(to_value(np.interp(PROBABILITIES, cdf / cdf[-1], axis)))
+    return Exact(np.array(means), np.array(quantiles))
+
+
+def two_parameter_posterior(family, z, mu_prior, other_prior):
+    """The posterior of a sample's two constants, under priors that have SciPy's `logpdf`."""
+    bounded = family != "normal"
+    scale = min(z.std(), 1 if bounded else np.inf) / np.sqrt(len(z))
+    centre = np.log(expit(z).sum() / expit(-z).sum()) if family in ("beta", "simplex") else z.mean()
+    location = stretched(
+        np.clip(centre, -8, 8) if bounded else centre, scale, 25 if bounded else 300
+    )
+    trial = np.linspace(-15, 15, 121)
+    with np.errstate(all="ignore"):
+        fits = log_density(family, z[:, None], location[150], trial).sum(axis=0)
+        spread = stretched(trial[np.nanargmax(fits + other_prior.logpdf(np.exp(trial)))], 0.5, 20)
+        logs = sum(log_density(family, one, location[:, None], spread) for one in z)
+        logs = logs + other_prior.logpdf(np.exp(spread)) + spread
+        to_mu = expit if bounded else np.asarray
+        jacobian = stats.logistic.logpdf(location) if bounded else 0
+        logs += (mu_prior.logpdf(to_mu(location)) + jacobian)[:, None]
+    return from_grid(logs, [location, spread], [to_mu, np.exp])
+
+
+def errors(draws, exact):
+    """How far draws of shape (parameters, chains, draws) are from a posterior, in Monte Carlo
+    standard errors as ArviZ computes them: for each mean, and for the mass below each quantile.
+    """
+    from arviz_stats.base import array_stats
+
+    def ess(series):
+        return array_stats.ess(series, chain_axis=-2, draw_axis=-1, method="mean")
+
+    means = (draws.mean(axis=(1, 2)) - exact.mean) / draws.std(axis=(1, 2)) * np.sqrt(ess(draws))
+    below = (draws[:, None] <= exact.quantiles[..., None, None]).astype(float)
+    error = np.sqrt(PROBABILITIES * (1 - PROBABILITIES) / ess(below))
+    return np.column_stack([means, (below.mean(axis=(2, 3)) - PROBABILITIES) / error])
+
+
+def draws_of(fit):
+    """A fit's draws through its public interface, as (parameters, chains, draws)."""
+    variables = fit.idata["posterior"].data_vars.values()
+    return np.concatenate([np.atleast_3d(each.values) for each in variables], axis=2).transpose(
+        2, 0, 1
+    )
