@@ -37,3 +37,9 @@ def matrices(data):
     """W2's design matrices, for the mean and for the precision."""
     mean = np.column_stack([np.ones(len(data["y"])), data["x1"], data["x2"], data["x3"]])
     return mean, mean[:, :2].copy()
+
+
+def for_peers(data):
+    """What a tuned peer precomputes, off its clock."""
+    logs = {"log_y": np.log(data["y"]), "log1m_y": np.log1p(-data["y"])}
+    return logs | dict(zip("xz", matrices(data), strict=True)) if "x1" in data else logs

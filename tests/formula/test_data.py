@@ -65,16 +65,16 @@ def test_missing_values(frame):
     frame = frame[:10].assign(z=np.arange(10.0), g=list("ababababab"))
     for row, column in zip((100, 103, 105, 108), "yxzg", strict=True):
         frame.loc[row, column] = None
-    formulas = "y ~ scale(x) + g", "sigma ~ z"
+    formulas = "y ~ scale(x) + g", "phi ~ z"
     with pytest.raises(
         sx.DataError, match="'y' in row 100; 'x' in row 103; 'g' in row 108; 'z' in row 105.*drop"
     ):
-        sx.Model(*formulas, family="normal").fit(frame, "ml")
-    fit = sx.Model(*formulas, family="normal", missing="drop").fit(frame, "ml")
+        sx.Model(*formulas, family="beta").fit(frame, "ml")
+    fit = sx.Model(*formulas, family="beta", missing="drop").fit(frame, "ml")
     assert (fit.nobs, fit.notes) == (6, ["Left out for missing values: 4 of 10 rows."])
     assert list(fit.predict().index) == [101, 102, 104, 106, 107, 109]
     assert_allclose(
-        fit.summary(), sx.Model(*formulas, family="normal").fit(frame.dropna(), "ml").summary()
+        fit.summary(), sx.Model(*formulas, family="beta").fit(frame.dropna(), "ml").summary()
     )
     assert list(fit.predict(frame).dropna().index) == [100, 101, 102, 104, 106, 107, 109]
 

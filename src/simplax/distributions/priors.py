@@ -1,5 +1,7 @@
 """The two priors for the L-logistic shape in Paz (2017) that NumPyro lacks."""
 
+from operator import attrgetter
+
 from jaxtyping import ArrayLike
 from numpyro.distributions import StudentT, TransformedDistribution, Uniform, transforms
 
@@ -16,6 +18,9 @@ class SquaredUniform(TransformedDistribution):
             raise ValueError(f"SquaredUniform needs 0 <= low < high, not {low} and {high}.")
         base = Uniform(float(low), float(high))
         super().__init__(base, transforms.PowerTransform(2.0), validate_args=validate_args)
+
+    low = property(attrgetter("base_dist.low"))
+    high = property(attrgetter("base_dist.high"))
 
 
 class LogStudentT(TransformedDistribution):
@@ -35,3 +40,7 @@ class LogStudentT(TransformedDistribution):
     ) -> None:
         base = StudentT(df, loc, scale)
         super().__init__(base, transforms.ExpTransform(), validate_args=validate_args)
+
+    df = property(attrgetter("base_dist.df"))
+    loc = property(attrgetter("base_dist.loc"))
+    scale = property(attrgetter("base_dist.scale"))

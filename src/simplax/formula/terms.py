@@ -33,14 +33,14 @@ def read(text: str) -> tuple[Expression, Terms | None]:
     if not isinstance(text, str):
         raise ModelError(f'A formula is text, such as "y ~ x", not {text!r}.')
     bare = re.sub(r"`[^`]*`", "", text)
-    if re.search(r"[~+]\s*\([^()]*\|[^()]*\)", bare):
-        raise ModelError(
-            f"{text!r} has a group term, and this version fits none. Use the group as a factor."
-        )
     try:
         parsed = formulaic.Formula(text if "~" in bare else f"{text} ~ 1")
     except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
         cause = str(error).splitlines()[0]
+        if "`|`" in cause:
+            cause = "it has a group term, and this version fits none. Use the group as a factor."
+        elif "scaling" in cause:
+            cause = "arithmetic must be wrapped in I(), as in I(y / 100)."
         raise ModelError(f"Cannot read the formula {text!r}: {cause}") from None
     left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
     if not isinstance(left, SimpleFormula) or [len(term.factors) for term in left] != [1]:

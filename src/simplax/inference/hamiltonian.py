@@ -149,7 +149,7 @@ class _Chains:
         streams: runtime.Streams,
         chains: int,
     ) -> None:
-        self._rung, self._targets, self._modes, self._streams = rung, targets, modes, streams
+        self._rung, self._targets, self._streams = rung, targets, streams
         self._blocks = 0
         size = len(active)
         homes = (
@@ -160,7 +160,6 @@ class _Chains:
         adaptation = log_step, log_step, np.ones(size, np.int64), np.zeros(size), log_step
         self._walkers = Walkers(modes.position[homes], modes.curvature.factor[homes], adaptation)
         self._divergences = np.zeros(size, int)
-        self._visits = np.zeros(modes.mass.shape)
         self.efficiency = np.full(size, 0.8)
         for window in rung.windows:
             origin, paths = 0.0, []
@@ -184,16 +183,15 @@ class _Chains:
         before = self._walkers
         block = self._step(active, restart=False, adapt=False)
         self._divergences += active * block.divergences
-        if self._visits.shape[1] > 1:
-            positions = before.position[:, :, None] + block.whitened @ before.factor.mT
-            self._visits += active[:, None] * self._modes.visits(positions)
+        self._latest = before, block.whitened
         return block.draws
 
+    def positions(self) -> np.ndarray:
+        before, whitened = self._latest
+        return before.position[:, :, None] + whitened @ before.factor.mT
+
     def faults(self) -> np.ndarray:
-        expected = self._modes.mass * self._visits.sum(axis=1, keepdims=True)
-        missed = ((self._modes.mass > 0.01) & (self._visits < expected / 5)).any(axis=1)
-        reasons = ["the chains miss a mode", "there were divergent transitions"]
-        return np.select([missed, self._divergences > 0], reasons, "")
+        return np.where(self._divergences > 0, "there were divergent transitions", "")
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class Block(NamedTuple):
 
     states: Points
     draws: Float[Array, "parameters chains steps"]
+    path: Int[Array, "chains steps"]
     pool: Float[Array, "dimension pool"]
     log_target: Float[Array, " pool"]
     log_weight: Float[Array, " pool"]
@@ -93,7 +94,7 @@ def _advance(
         log_weight = pool.log_target - proposals.log_density(own, pool.position)
         path = _metropolis(log_weight, stream, chains)
         last = jax.tree.map(lambda leaf: leaf[..., path[:, -1]], pool)
-        return Block(last, pool.values[:, path], pool.position, pool.log_target, log_weight)
+        return Block(last, pool.values[:, path], path, pool.position, pool.log_target, log_weight)
 
     positions = jax.vmap(draw)(proposal, streams[0])
     likelihood = runtime.each(type(targets).total_log_likelihood, active, targets, positions)
@@ -128,7 +129,9 @@ class _Chains:
             block = self._step(active, f"pilot {pilot}")
             # A mixture over several modes is left as it is: one block only warms the chains up.
             if modes.mass.shape[1] == 1:
-                fresh = (leaf[..., chains:] for leaf in block[2:])
+                fresh = (
+                    leaf[..., chains:] for leaf in (block.pool, block.log_target, block.log_weight)
+                )
                 old = Tuning(self._proposal, self.efficiency, self._pilot_largest)
                 new = runtime.choose(active, _refit(active, self._proposal, *fresh), old)
                 self._proposal, self.efficiency, self._pilot_largest = new
@@ -145,7 +148,7 @@ class _Chains:
         return block
 
     def advance(self, active: np.ndarray) -> np.ndarray:
-        block = self._step(active, f"block {self._blocks}")
+        block = self._latest = self._step(active, f"block {self._blocks}")
         self._blocks += 1
         log_weight = block.log_weight[active]
         top = log_weight.max(axis=1)
@@ -155,6 +158,10 @@ class _Chains:
         self._log_largest[active] = np.maximum(self._log_largest[active], top)
         self._proposed[active] += log_weight.shape[1] - self._chains
         return block.draws
+
+    def positions(self) -> np.ndarray:
+        path = self._latest.path
+        return self._latest.pool.mT[np.arange(len(path))[:, None, None], path]
 
     def faults(self) -> np.ndarray:
         with np.errstate(all="ignore"):

@@ -24,6 +24,8 @@ RUNGS: tuple[Rung, ...] = (
 RHAT_LIMIT = 1.01
 TAIL_SHARE = 0.5
 """The tail ESS must reach this share of the bulk ESS that was asked for."""
+MIN_VISITS = 10
+"""A mode that matters needs this many draws, and a tenth of what its Laplace mass predicts."""
 MIN_DRAWS = 1024
 """However little is asked for, the checks need this many draws to have any power."""
 
@@ -142,16 +144,20 @@ class _Climb:
         wanted = 1.25 * method.ess / np.where(chains.efficiency > 0, chains.efficiency, np.inf)
         due = np.clip(np.ceil(wanted / per_block), least, most)
         active, blocks = chunk.active.copy(), []
+        visits, matter = np.zeros(modes.mass.shape), modes.matter(method.ess)
         while active.any():
             blocks.append(chunk.trim(chains.advance(active)))
             self.report(chunk.index, 0.9 * chunk.trim(np.minimum(len(blocks) / due, 1)))
+            visits += modes.visits(chains.positions()) if visits.shape[1] > 1 else per_block
             faults = chains.faults()
             rows = np.flatnonzero(active & ((due <= len(blocks)) | (faults != "")))
             if not len(rows):
                 continue
             draws = np.concatenate([block[rows] for block in blocks], axis=-1)
             statistics = summarize(draws, self.level)
-            shortfall, reason = _judge(statistics, method)
+            owed = matter * np.maximum(MIN_VISITS, len(blocks) * per_block * modes.mass / 10)
+            unvisited = (owed / np.maximum(visits, 1)).max(axis=1)
+            shortfall, reason = _judge(statistics, unvisited[rows], method)
             hopeful = (
                 (faults[rows] == "") & (len(blocks) < most) & (len(blocks) * shortfall < 3 * most)
             )
@@ -165,15 +171,18 @@ class _Climb:
             self.report(index[reason[done] == ""], 1)
 
 
-def _judge(statistics: Statistics, method: MCMC) -> tuple[np.ndarray, np.ndarray]:
+def _judge(
+    statistics: Statistics, unvisited: np.ndarray, method: MCMC
+) -> tuple[np.ndarray, np.ndarray]:
     """By what factor each replicate's draws fall short, and the check that it fails, if any."""
     bulk = method.ess / statistics.ess_bulk.min(axis=1)
     tail = TAIL_SHARE * method.ess / statistics.ess_tail.min(axis=1)
     rhat = (statistics.rhat.max(axis=1) - 1) / (RHAT_LIMIT - 1)
-    shortfall = np.max([bulk, tail, rhat], axis=0)
+    shortfall = np.max([bulk, tail, rhat, unvisited], axis=0)
     checks = {
         "the chains do not move": np.isnan(shortfall),
         f"R-hat is {RHAT_LIMIT} or more": rhat >= 1,
+        "the chains miss a mode": unvisited > 1,
         "the bulk ESS is too low": bulk > 1,
         "the tail ESS is too low": tail > 1,
     }

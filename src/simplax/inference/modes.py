@@ -61,6 +61,12 @@ class Modes(NamedTuple):
         modes = runtime.take(self, (slice(None), np.where(held, np.arange(count), 0)))
         return modes._replace(mass=modes.mass * held)
 
+    def matter(self, ess: int) -> np.ndarray:
+        """Whether leaving each mode out would be worse than the Monte Carlo error at this ESS."""
+        apart = (self.position - self.position[:, :1]) @ self.curvature.whitener[:, 0].mT
+        shift = self.mass * np.linalg.norm(apart, axis=-1)
+        return (self.mass > 0.01) | (shift > 1 / np.sqrt(ess))
+
     def visits(self, positions: Float[np.ndarray, "replicates ... dimension"]) -> np.ndarray:
         """How many of the positions each mode's Laplace approximation claims."""
         points = positions.reshape(len(positions), 1, -1, positions.shape[-1])
@@ -125,6 +131,8 @@ def find_modes(targets: Target, active: np.ndarray) -> Modes:
     shape = curvature(
         np.where(distinct[..., None, None], peaks.precision, np.eye(position.shape[-1]))
     )
+    # A climb that started on a saddle is still there.
+    distinct[:, 1:] &= shape.flatness[:, 1:] > 0
     # A peak within half a standard error of a higher one is the same mode.
     for higher in range(len(found) - 1):
         apart = position[:, higher + 1 :] - position[:, higher, None]

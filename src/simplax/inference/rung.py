@@ -26,6 +26,9 @@ class Chains(Protocol):
     ) -> Float[np.ndarray, "replicates parameters chains block_length"]:
         """The next draws of the reported parameters. A replicate once inactive stays so."""
 
+    def positions(self) -> Float[np.ndarray, "replicates chains block_length dimension"]:
+        """The positions behind the latest draws."""
+
     def faults(self) -> np.ndarray:
         """For each replicate, what the sampler itself has seen go wrong; "" for nothing."""
 

@@ -35,9 +35,10 @@ def _default_priors(
 ) -> tuple[Array, Array, Array]:
     """The mean and sd of one part's default priors, and the part's `level` direction.
 
-    The unit is one step on the parameter's logit or log scale, or the response's `spread` for a
-    location, carried over to the link's scale. A slope's sd is per standard deviation of what
-    the other columns leave of its own, so neither units nor correlated columns make it tight.
+    The unit is `spread` on the scale of the parameter's coordinate, carried over to the link's:
+    the response's own spread for a location, and one step of log-precision otherwise. A slope's
+    sd is per standard deviation of what the other columns leave of its own, so neither units
+    nor correlated columns make it tight.
     """
     eta = guess @ design.columns
     typical = weights @ eta
@@ -70,7 +71,7 @@ def build(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, Array
     rough = layout.family.guess_location(data.working, weights)
     spread = jnp.sqrt(weights @ (rough - weights @ rough) ** 2)
     spreads = [spread if parts[0].parameter.scale == REAL else jnp.maximum(spread, 1)]
-    spreads += [jnp.ones(())] * (len(parts) - 1)
+    spreads += [jnp.asarray(1 / abs(part.parameter.sharpness or 1)) for part in parts[1:]]
     pieces = zip(parts, designs, inverses, layout.slices, spreads, strict=True)
     defaults = [
         _default_priors(part, design, inverse, weights, first[where], unit)

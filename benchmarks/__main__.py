@@ -1,0 +1,152 @@
+"""Time simplax and its tuned peers side by side. Each runs in its own process, on one pinned core.
+
+On an accelerator the peer is vmapped NumPyro on the same device, and times are wall seconds.
+"""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.metadata import version
+from typing import NamedTuple
+
+import numpy as np
+
+OURS, PEERS = sys.executable, os.environ.get("PEERS_PYTHON", sys.executable)
+CORES = sorted(os.sched_getaffinity(0))
+DEVICE, DEVICE_NAME = (
+    subprocess.check_output(
+        [OURS, "-c", "import jax; print(jax.default_backend(), jax.devices()[0].device_kind)"],
+        text=True,
+    )
+    .strip()
+    .split(maxsplit=1)
+)
+
+
+class Process(NamedTuple):
+    output: str
+    seconds: float
+    megabytes: float
+
+
+def run(python, *arguments, cache=None, cores=1):
+    """Run a module to its end. Without a `cache` folder, every compilation cache starts empty."""
+    pinned = CORES[-cores:] if DEVICE == "cpu" else CORES
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as errors:
+        environment = os.environ | {
+            "BENCHMARK_DEVICE": DEVICE,
+            "SIMPLAX_CACHE_DIR": cache or scratch,
+            "PYTENSOR_FLAGS": f"base_compiledir={scratch}",
+            "NUMBA_CACHE_DIR": scratch,
+        }
+        environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [python, "-m", *map(str, arguments)],
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+            preexec_fn=lambda: os.sched_setaffinity(0, pinned),
+        )
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            errors.seek(0)
+            sys.exit(f"{arguments} failed:\n{errors.read()}")
+    return Process(output, time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+
+def compare(workload, method, count, target, peers):
+    """One row for each peer, after checking that it found what simplax did."""
+
+    def measure(python, runner, *arguments):
+        output = run(python, f"benchmarks.run_{runner}", workload, *arguments).output
+        return json.loads(output.splitlines()[-1])
+
+    def cells(result):
+        return f"{1e3 * result['cost']:.4g} | {result['passed']:.0%} | {result['compile']:.1f}"
+
+    ours = measure(OURS, "simplax", method, count)
+    for peer in peers:
+        theirs = measure(PEERS, *peer)
+        gap = np.abs(np.subtract(ours["estimate"], theirs["estimate"])) / ours["sd"]
+        if gap.max() > (0.25 if method == "mcmc" else 0.01):
+            sys.exit(f"{peer[0]} and simplax disagree on {workload}: {theirs} and {ours}")
+        name = peer[0] + ", vmapped" * ("vmap" in peer)
+        ratio = theirs["cost"] / ours["cost"]
+        print(
+            f"| {workload}, {method.upper()} | {cells(ours)} | {name} | {cells(theirs)} | {ratio:.1f}x | {target} |"
+        )
+
+
+def fits():
+    print("Milliseconds per 1,000 of minimum bulk ESS, or per ML fit. Compiling is in seconds.\n")
+    print(
+        "| Work | simplax | passed | compile | Peer | its time | passed | compile | Ratio | Target |"
+    )
+    print("|---|--:|--:|--:|---|--:|--:|--:|--:|--:|")
+    if DEVICE != "cpu":
+        for workload in ("W1", "W2"):
+            compare(workload, "mcmc", 8192, "", [("numpyro", "vmap", 8192)])
+        return
+    compare("W1", "mcmc", 2000, "6x", [("numpyro", "loop", 200), ("nutpie", 200)])
+    compare("W2", "mcmc", 500, "15x", [("nutpie", 40), ("numpyro", "loop", 20)])
+    compare("W3", "mcmc", 1, "10x", [("nutpie", 1)])
+    compare("W2", "ml", 5000, "15x", [("statsmodels", 500)])
+
+
+def process():
+    print("| One W2 fit, as a whole process | simplax, s | NumPyro script, s | Ratio | Target |")
+    print("|---|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as cache:
+        for name, seed, n, target in [
+            ("Empty cache", 0, 200, "1x"),
+            ("Again, with 230 other rows", 1, 230, "3x"),
+        ]:
+            ours = run(OURS, "benchmarks.script_simplax", seed, n, cache=cache).seconds
+            theirs = run(PEERS, "benchmarks.script_numpyro", seed, n).seconds
+            print(f"| {name} | {ours:.1f} | {theirs:.1f} | {theirs / ours:.1f}x | {target} |")
+
+
+def study():
+    print("| The main job | 1 core, s | 2 cores, s | Ratio | Target | Peak memory, MB |")
+    print("|---|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("Empty cache", "Warm cache"):
+            command = "simplax", "study", "examples/recovery.toml", "--out"
+            one, two = (
+                run(
+                    OURS,
+                    *command,
+                    f"{folder}/{name}{cores}",
+                    cache=f"{folder}/cache{cores}",
+                    cores=cores,
+                )
+                for cores in (1, 2)
+            )
+            times = f"{one.seconds:.1f} | {two.seconds:.1f} | {one.seconds / two.seconds:.2f}x"
+            print(f"| {name} | {times} | 1.7x | {max(one.megabytes, two.megabytes):.0f} |")
+
+
+def others():
+    for runner in ("others", "straggler"):
+        print(run(OURS, f"benchmarks.run_{runner}").output)
+
+
+SECTIONS = {section.__name__: section for section in (fits, process, study, others)}
+parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+sys.stdout.reconfigure(line_buffering=True)
+chosen = parser.parse_args().only
+print(
+    f"Python {platform.python_version()}, JAX {version('jax')}, {DEVICE_NAME}, {len(CORES)} cores"
+)
+for name in chosen:
+    print()
+    SECTIONS[name]()

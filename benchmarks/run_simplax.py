@@ -1,0 +1,45 @@
+"""simplax with default settings, from data in to summary out. Arguments: workload, method, count."""
+
+import sys
+
+import numpy as np
+
+import simplax as sx
+from benchmarks import clock, workloads
+
+workload, method, count = sys.argv[1], sys.argv[2], int(sys.argv[3])
+if workload == "W1":
+    model = sx.Model(
+        "y", family="llogistic", priors={"mu": "Uniform(0, 1)", "phi": "Gamma(0.001, 0.001)"}
+    )
+else:
+    priors = dict.fromkeys(workloads.W2_TERMS, "Normal(0, 10)")
+    model = sx.Model(*workloads.W2_FORMULAS, family="beta", priors=priors)
+tables = workloads.replicates(workload, count)
+
+
+def fit_all():
+    fits = model.fit_many(tables, method, seed=1, progress=False)
+    fits.summary()
+    return fits
+
+
+def draws(fit):
+    variables = fit.idata["posterior"].data_vars.values()
+    return np.concatenate([np.atleast_3d(each.values) for each in variables], axis=2)
+
+
+_, first = clock.timed(fit_all)
+fits, seconds = clock.timed(fit_all)
+if method == "ml":
+    summary, passed = fits[0].summary(), (fits.status == "ok").mean()
+    clock.report(
+        first - seconds,
+        seconds / count,
+        passed=passed,
+        estimate=summary["estimate"],
+        sd=summary["sd"],
+    )
+else:
+    scored = [draws(fits[place]) for place in range(min(count, 200))]
+    clock.report_draws(first - seconds, seconds * len(scored) / count, scored)
