@@ -80,16 +80,13 @@ def compare(workload, method, count, target, peers):
             sys.exit(f"{peer[0]} and simplax disagree on {workload}: {theirs} and {ours}")
         name = peer[0] + ", vmapped" * ("vmap" in peer)
         ratio = theirs["cost"] / ours["cost"]
-        print(
-            f"| {workload}, {method.upper()} | {cells(ours)} | {name} | {cells(theirs)} | {ratio:.1f}x | {target} |"
-        )
+        row = f"{workload}, {method.upper()}", cells(ours), name, cells(theirs), f"{ratio:.1f}x"
+        print(f"| {' | '.join(row)} | {target} |")
 
 
 def fits():
     print("Milliseconds per 1,000 of minimum bulk ESS, or per ML fit. Compiling is in seconds.\n")
-    print(
-        "| Work | simplax | passed | compile | Peer | its time | passed | compile | Ratio | Target |"
-    )
+    print("| Work | simplax | passed | compile | Peer | time | passed | compile | Ratio | Target |")
     print("|---|--:|--:|--:|---|--:|--:|--:|--:|--:|")
     if DEVICE != "cpu":
         for workload in ("W1", "W2"):

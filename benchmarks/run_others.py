@@ -16,9 +16,7 @@ CASES = [
     ("llogistic", "logit", 150_000, 5),
 ]
 
-print(
-    "| Family | Link | Rows | Slopes | MCMC, ms per 1,000 ESS | per row, us | ML, ms | per row, us | ok |"
-)
+print("| Family | Link | Rows | Slopes | MCMC, ms | per row, us | ML, ms | per row, us | ok |")
 print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
 for family, link, n, slopes in CASES:
     rng, names = np.random.default_rng(n), [f"x{j}" for j in range(slopes)]

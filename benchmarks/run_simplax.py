@@ -1,4 +1,4 @@
-"""simplax with default settings, from data in to summary out. Arguments: workload, method, count."""
+"""simplax by default, from data in to summary out. Arguments: workload, method, count."""
 
 import sys
 

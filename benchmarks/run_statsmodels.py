@@ -1,4 +1,4 @@
-"""statsmodels' beta regression with standard errors, from ready matrices. Arguments: workload, count."""
+"""statsmodels with standard errors, from ready matrices. Arguments: workload, count."""
 
 import sys
 

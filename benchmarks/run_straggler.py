@@ -9,7 +9,8 @@ import simplax as sx
 rng = np.random.default_rng(0)
 model = sx.Model("y ~ x", "sigma ~ x", family="normal")
 easy = [{"y": rng.normal(size=60), "x": rng.normal(size=60)} for _ in range(255)]
-hard = {"y": rng.normal(size=8), "x": rng.normal(size=8)}
+# Four rows leave the four parameters with a funnel for a posterior.
+hard = {"y": rng.normal(size=4), "x": rng.normal(size=4)}
 
 
 def seconds(tables):

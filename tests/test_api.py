@@ -52,6 +52,7 @@ def test_normal_regression_is_least_squares():
     [
         ("beta", {"mu": "probit", "phi": "sqrt"}, stats.norm.cdf, np.square),
         ("simplex", {"mu": "cloglog"}, stats.gumbel_l.cdf, np.exp),
+        ("simplex", {"mu": "cauchit"}, stats.cauchy.cdf, np.exp),
         ("llogistic", {"mu": "log", "phi": "identity"}, np.exp, np.asarray),
     ],
 )

@@ -72,7 +72,7 @@ def main(count=2000):
         uniform = p_values.min() > 0.01 / (len(runs) * len(p_values)) and failed < 0.05
         print(
             f"{family:10}{link:9}n = {n:<3} {sampler:5}{replicates:5} fits, {failed:5.1%} failed, "
-            f"p = {np.array2string(p_values, precision=3, suppress_small=True)}{'' if uniform else '  WRONG'}",
+            f"p = {p_values.round(3)}{'' if uniform else '  WRONG'}",
             flush=True,
         )
         right &= uniform

@@ -77,6 +77,7 @@ def main():
     summary = study.run().summary()
     errors, failed = table_12_errors(summary), summary["failed"].sum()
     print(
-        f"Table 12: {errors.size} figures, the worst {errors.max():.2f} standard errors away; {failed} fits failed"
+        f"Table 12: {errors.size} figures, the worst {errors.max():.2f} standard errors away; "
+        f"{failed} fits failed"
     )
     return errors.max() < 4 and failed == 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
-from scipy.special import digamma, expit
+from scipy.special import digamma
 
 import simplax as sx
 from validation import reference, targets
@@ -206,7 +206,8 @@ def main(count=200):
             rungs = dict(verdict.samplers) if sampler == "auto" else ""
             print(
                 f"{trial.name:40}{sampler:14}{len(verdict.errors):5}/{verdict.runs:<3}"
-                f"{np.sqrt(np.mean(sizes**2)):6.2f}{sizes.max():7.1f}{(sizes > 4).any(axis=(1, 2)).sum():4}"
+                f"{np.sqrt(np.mean(sizes**2)):6.2f}{sizes.max():7.1f}"
+                f"{(sizes > 4).any(axis=(1, 2)).sum():4}"
                 f"  {'' if verdict.right else 'WRONG '}{rungs}",
                 flush=True,
             )

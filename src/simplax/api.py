@@ -107,7 +107,7 @@ class Model:
             isinstance(data, Mapping) or hasattr(data, "columns") or not isinstance(data, Iterable)
         ):
             raise ModelError(
-                'fit_many needs a list of data sets, or one frame and by="the column that labels them".'
+                'fit_many needs a list of data sets, or one frame and by="its label column".'
             )
         else:
             tables = list(data)

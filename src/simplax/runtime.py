@@ -1,10 +1,9 @@
-"""How compiled code is run: precision, the compilation cache, batches, cores and random keys."""
+"""How work is laid out: precision, batches, cores and random streams."""
 
 import contextlib
 import functools
 import hashlib
 import json
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +13,7 @@ import jax
 import jax.numpy as jnp
 import joblib
 import numpy as np
-import platformdirs
 from jax import lax
-from jax.experimental.compilation_cache import compilation_cache
 from jaxtyping import Array, Bool, PRNGKeyArray, PyTree, UInt64
 
 Item = TypeVar("Item")
@@ -30,33 +27,11 @@ class Progress(Protocol):
         """Hear that this many more replicates, or parts of them, are finished."""
 
 
-_CPU_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_backend_optimization_level": 1,
-    "xla_cpu_parallel_codegen_split_count": 1,
-}
-_BRIEF_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
-"""In JAX 0.10 this halves the time to compile, and slows long loops."""
-_ONE_CORE_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-"""XLA splits loops over the cores, which wastes a quarter of them when all are already busy."""
-_LONG_AXIS = 2**13
-_CACHE_BYTES = 2**30
 _thread = threading.local()
-_lock = threading.Lock()
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
-
-
-def _enable_compilation_cache() -> None:
-    if jax.config.jax_compilation_cache_dir is None:
-        folder = os.environ.get("SIMPLAX_CACHE_DIR") or platformdirs.user_cache_dir("simplax")
-        compilation_cache.set_cache_dir(folder)
-        compilation_cache.reset_cache()
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
-        # With a size limit, JAX also locks the cache against other threads and processes.
-        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
 
 
 @contextlib.contextmanager
@@ -64,50 +39,6 @@ def float64() -> Iterator[None]:
     """Compute in float64 in this thread, leaving the user's own precision as it was."""
     with jax.enable_x64(True):
         yield
-
-
-@functools.cache
-def _is_known(option: str, value: Any) -> bool:
-    """Whether this XLA has an option. It drops some in every release."""
-    try:
-        jax.jit(lambda: (), compiler_options={option: value}).lower().compile()
-    except jax.errors.JaxRuntimeError:
-        return False
-    return True
-
-
-def program(
-    function: Callable[..., Any], static: tuple[str, ...] = (), brief: bool = False
-) -> Callable[..., Any]:
-    """Compile `function` on first use, and run it in float64. Results come back as NumPy.
-
-    A `brief` program is a small part of a fit's time, so it is compiled quickly instead of well.
-    """
-
-    @functools.cache
-    def compiled(spread: bool) -> Callable[..., Any]:
-        _enable_compilation_cache()
-        wanted = _CPU_OPTIONS | (_BRIEF_OPTIONS if brief else {})
-        wanted |= {} if spread else _ONE_CORE_OPTIONS
-        options = {
-            name: value for name, value in wanted.items() if on_cpu() and _is_known(name, value)
-        }
-        return jax.jit(function, static_argnames=static, compiler_options=options)
-
-    @functools.wraps(function)
-    def run(*arguments: Any, **options: Any) -> Any:
-        # One long data set, with no other task beside it, gets all the cores.
-        spread = not brief and workers() > 1 and _longest_axis(arguments[0]) >= _LONG_AXIS
-        with _lock:
-            jitted = compiled(spread)
-        with float64():
-            return jax.tree.map(np.asarray, jitted(*arguments, **options))
-
-    return run
-
-
-def _longest_axis(batch: PyTree) -> int:
-    return max(max(leaf.shape, default=0) for leaf in jax.tree.leaves(batch))
 
 
 def each(

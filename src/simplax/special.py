@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -172,7 +172,7 @@ def increasing_root(function: Increasing, start: Array, limit: float) -> Array:
     """Where `function` crosses zero in [-limit, limit]: Newton steps inside a shrinking bracket."""
     tolerance = 8 * jnp.finfo(start.dtype).eps
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: Any) -> Any:
         count, x, low, high, moving = state
         value, slope = function(x)
         low, high = jnp.where(value < 0, x, low), jnp.where(value < 0, high, x)

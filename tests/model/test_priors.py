@@ -82,12 +82,18 @@ def target_of(model, frame):
 @pytest.mark.parametrize(
     "priors",
     [
-        {"mu.Intercept": ("Uniform(-9, 2)", stats.uniform(-9, 11)), "mu.x": ("Normal(1, 2)", stats.norm(1, 2)),
-         "phi": ("Normal(3, 10)", stats.truncnorm(-0.3, np.inf, 3, 10))},
-        {"mu.Intercept": ("StudentT(3, 0, 2)", stats.t(3, 0, 2)), "mu.x": ("HalfNormal(2)", stats.halfnorm(0, 2)),
-         "phi": ("Uniform(1, 100)", stats.uniform(1, 99))},
+        {
+            "mu.Intercept": ("Uniform(-9, 2)", stats.uniform(-9, 11)),
+            "mu.x": ("Normal(1, 2)", stats.norm(1, 2)),
+            "phi": ("Normal(3, 10)", stats.truncnorm(-0.3, np.inf, 3, 10)),
+        },
+        {
+            "mu.Intercept": ("StudentT(3, 0, 2)", stats.t(3, 0, 2)),
+            "mu.x": ("HalfNormal(2)", stats.halfnorm(0, 2)),
+            "phi": ("Uniform(1, 100)", stats.uniform(1, 99)),
+        },
     ],
-)  # fmt: skip
+)
 def test_the_target_keeps_the_protocol(priors, frame):
     frame = frame.assign(x=3 + 2 * frame["x"])
     model = sx.Model(

@@ -89,6 +89,10 @@ class Family(abc.ABC):
         """For each row, a rough coordinate of `mu` that least squares can smooth."""
         return working
 
+    def refine_location(self, working: Array, mu: Float[Array, " rows"]) -> tuple[Array, Array]:
+        """A better `guess_location`, and each row's precision, once `mu` is roughly known."""
+        return working, jnp.ones_like(working)
+
     def encode(self, working: Array) -> Any:
         """The form in which `log_density` wants a response."""
         return Proportion.from_logit(working) if self.bounded else working
@@ -110,6 +114,12 @@ class MeanFamily(Family):
             (weights @ special.expit(working)) / (weights @ special.expit(-working))
         )
         return jnp.clip(working, centre - 6, centre + 6)
+
+    def refine_location(self, working: Array, mu: Float[Array, " rows"]) -> tuple[Array, Array]:
+        # One step of iteratively reweighted least squares, as logit y is biased for logit mu.
+        p, q = special.expit(mu), special.expit(-mu)
+        step = special.expit(working) / p - special.expit(-working) / q
+        return mu + jnp.clip(step, -6, 6), p * q
 
     def icdf(self, p: Array, mu: Array, spread: Array) -> Array:
         p, mu, spread = jnp.broadcast_arrays(p, mu, spread)

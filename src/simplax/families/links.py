@@ -20,16 +20,37 @@ class Link:
     name: str
     forward: Elementwise = field(compare=False, repr=False)
     inverse: Elementwise = field(compare=False, repr=False)
-    complement: Elementwise = field(compare=False, repr=False)
-    """1 - inverse(eta), without the cancellation."""
+    logit: Elementwise = field(compare=False, repr=False)
+    """logit(inverse(eta)), which stays exact where the inverse rounds to 0 or 1."""
 
 
-def _normal_cdf(eta: Array) -> Array:
-    return erfc(-eta / math.sqrt(2)) / 2
+def _symmetric(name: str, forward: Elementwise, tail: Elementwise) -> Link:
+    """The link of a symmetric law, from its upper tail probability at a distance of 0 or more."""
+
+    def smaller(eta: Array) -> Array:
+        return tail(jnp.where(eta < 0, -eta, eta))
+
+    def inverse(eta: Array) -> Array:
+        return jnp.where(eta < 0, smaller(eta), 1 - smaller(eta))
+
+    return Link(
+        name, forward, inverse, lambda eta: jnp.where(eta < 0, 1, -1) * _logit(smaller(eta))
+    )
 
 
-def _cauchy_cdf(eta: Array) -> Array:
-    return jnp.arctan2(1.0, -eta) / math.pi
+def _logit(p: Array) -> Array:
+    return special.log(p / (1 - p))
+
+
+def _cauchy_tail(distance: Array) -> Array:
+    near = distance < 1
+    angle = jnp.arctan(jnp.where(near, distance, 1) / jnp.where(near, 1, distance)) / math.pi
+    return jnp.where(near, 0.5 - angle, angle)
+
+
+def _cloglog_logit(eta: Array) -> Array:
+    hazard = jnp.exp(eta)
+    return hazard + special.log(-jnp.expm1(-hazard))
 
 
 def _square(eta: Array) -> Array:
@@ -37,36 +58,33 @@ def _square(eta: Array) -> Array:
     return jnp.where(eta >= 0, eta * eta, jnp.nan)
 
 
-def _gumbel_cdf(eta: Array) -> Array:
-    return jnp.exp(-jnp.exp(-eta))
+def _same(value: Array) -> Array:
+    return value
 
 
-def _gumbel_survival(eta: Array) -> Array:
-    return -jnp.expm1(-jnp.exp(-eta))
-
-
-def _mirrored(function: Elementwise) -> Elementwise:
-    return lambda eta: function(-eta)
-
-
-LOGIT = Link("logit", lambda p: special.log(p / (1 - p)), special.expit, _mirrored(special.expit))
-LOG = Link("log", special.log, jnp.exp, lambda eta: -jnp.expm1(eta))
-IDENTITY = Link("identity", lambda value: value, lambda eta: eta, lambda eta: 1 - eta)
+LOGIT = Link("logit", _logit, special.expit, _same)
+LOG = Link("log", special.log, jnp.exp, lambda eta: eta - special.log(-jnp.expm1(eta)))
+IDENTITY = Link("identity", _same, _same, _logit)
 LINKS = {
     link.name: link
     for link in (
         LOGIT,
-        Link("probit", ndtri, _normal_cdf, _mirrored(_normal_cdf)),
+        _symmetric("probit", ndtri, lambda distance: erfc(distance / math.sqrt(2)) / 2),
         Link(
             "cloglog",
             lambda p: jnp.log(-jnp.log1p(-p)),
-            _mirrored(_gumbel_survival),
-            _mirrored(_gumbel_cdf),
+            lambda eta: -jnp.expm1(-jnp.exp(eta)),
+            _cloglog_logit,
         ),
-        Link("loglog", lambda p: -jnp.log(-jnp.log(p)), _gumbel_cdf, _gumbel_survival),
-        Link("cauchit", lambda p: -1 / jnp.tan(math.pi * p), _cauchy_cdf, _mirrored(_cauchy_cdf)),
+        Link(
+            "loglog",
+            lambda p: -jnp.log(-jnp.log(p)),
+            lambda eta: jnp.exp(-jnp.exp(-eta)),
+            lambda eta: -_cloglog_logit(-eta),
+        ),
+        _symmetric("cauchit", lambda p: -1 / jnp.tan(math.pi * p), _cauchy_tail),
         LOG,
-        Link("sqrt", jnp.sqrt, _square, lambda eta: 1 - eta * eta),
+        Link("sqrt", jnp.sqrt, _square, lambda eta: _logit(_square(eta))),
         IDENTITY,
     )
 }
@@ -93,7 +111,7 @@ class Scale:
         if link == self.link:
             return eta
         if self == UNIT:
-            return special.log(link.inverse(eta) / link.complement(eta))
+            return link.logit(eta)
         return self.link.forward(link.inverse(eta))
 
     def predictor(self, link: Link, coordinate: Array) -> Array:

@@ -96,4 +96,4 @@ def _moment(order: float, logit_median: Array, shape: Array) -> Array:
         p, q = special.expit(node), special.expit(-node)
         return total + jnp.where(steep, inner**order * p * q, inner * order * p**order * q), None
 
-    return _STEP * lax.scan(add, jnp.zeros_like(shape), _NODES.astype(shape.dtype))[0]
+    return _STEP * lax.scan(add, jnp.zeros_like(shape), jnp.asarray(_NODES, shape.dtype))[0]

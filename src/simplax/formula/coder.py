@@ -28,8 +28,8 @@ class _Matrix:
         levels = [frame[name].nunique() for name in self._categorical_columns(frame)]
         if sum(levels) > MAX_COEFFICIENTS:
             raise ModelError(
-                f"The factors {listed(self._categorical_columns(frame))} have {sum(levels)} levels, "
-                f"and the limit is {MAX_COEFFICIENTS}. Leave out any column that identifies rows."
+                f"The factors {listed(self._categorical_columns(frame))} have {sum(levels)} "
+                f"levels, and the limit is {MAX_COEFFICIENTS}. Leave out any ID column."
             )
         self._spec = ModelSpec(formula=terms.formula, output="numpy", na_action="ignore")
         matrix = self._matrix(frame)
@@ -47,10 +47,8 @@ class _Matrix:
             name
             for factor in self._terms.factors
             for name in factor.columns
-            if isinstance(factor.tree, ast.Name)
-            and frame[name].dtype == "category"
-            or name in factor.labels
-            and isinstance(factor.inputs[0], ast.Name)
+            if (isinstance(factor.tree, ast.Name) and frame[name].dtype == "category")
+            or (name in factor.labels and isinstance(factor.inputs[0], ast.Name))
         ]
 
     def _matrix(self, frame: pd.DataFrame) -> Any:
@@ -94,7 +92,8 @@ class Coder:
     ) -> None:
         self.specification = specification
         self._matrices = [
-            terms and _Matrix(terms, frame, functions) for terms in specification.terms.values()
+            _Matrix(terms, frame, functions) if terms else None
+            for terms in specification.terms.values()
         ]
         self.terms: dict[str, list[str] | None] = {}
         """For each parameter of the family, the names of its columns; None for a constant."""

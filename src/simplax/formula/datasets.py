@@ -81,7 +81,7 @@ class Datasets:
         frame: pd.DataFrame,
         counts: np.ndarray,
     ) -> "Datasets":
-        """Screen and code stacked data sets. A specification learns its coding from the sound ones."""
+        """Screen and code data sets. A specification learns its coding from the sound ones."""
         specification = model.specification if isinstance(model, Coder) else model
         screen = Screen(frame, counts)
         for name in set(frame) - specification.labels:
@@ -92,7 +92,7 @@ class Datasets:
             screen.keep(~absent.rows)
         else:
             screen.apply([absent])
-        for dataset in np.flatnonzero(screen.counts == 0):
+        for dataset in np.flatnonzero(screen.counts == 0).tolist():
             screen.refuse(dataset, "no rows", "The data have no complete rows.")
 
         screen.frame = frames.plain(screen.frame, specification.labels)

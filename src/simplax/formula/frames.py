@@ -39,7 +39,8 @@ def select(table: Table, columns: Sequence[str]) -> pd.DataFrame:
         frame = table.to_pandas()
     else:
         raise DataError(
-            f"The data are a {type(table).__name__}. Give a pandas or Polars frame, or a dict of arrays."
+            f"The data are a {type(table).__name__}. Give a pandas or Polars frame, or a "
+            "dict of arrays."
         )
     _require(columns, list(frame.columns))
     return frame[list(columns)]
@@ -67,7 +68,9 @@ def stack(tables: Sequence[Table], columns: Sequence[str]) -> tuple[pd.DataFrame
 
 
 def _holds_number_arrays(table: Table, columns: Sequence[str]) -> bool:
-    arrays = [table.get(name) for name in columns] if isinstance(table, Mapping) else [None]
+    arrays: list[Any] = (
+        [table.get(name) for name in columns] if isinstance(table, Mapping) else [None]
+    )
     return all(
         isinstance(array, np.ndarray)
         and array.dtype.kind in "fi"

@@ -7,6 +7,7 @@ Warm-up and sampling share one compiled program.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from simplax import runtime
 from simplax.inference.modes import Modes
 from simplax.inference.rung import block_length
+from simplax.programs import Program
 from simplax.target import Position, Target, log_density
 
 _MAX_HMC_STEPS = 48
@@ -80,7 +82,7 @@ def _run_block(target: Target, walkers: Walkers, stream: Array, plan: Plan, nuts
         unset = blackjax.mcmc.hmc.HMCState(offset, jnp.full((), -jnp.inf), offset)
         return lax.while_loop(outside, pull_in, (unset, jnp.array(0)))[0]
 
-    def step(carry: tuple[Any, Any], keys: PRNGKeyArray) -> tuple[Any, tuple[Array, Array]]:
+    def step(carry: tuple[Any, Any], keys: PRNGKeyArray) -> Any:
         states, adaptation = carry
         size = jnp.exp(
             jnp.where(plan.adapt, adaptation.log_step_size, adaptation.log_step_size_avg)
@@ -102,7 +104,9 @@ def _run_block(target: Target, walkers: Walkers, stream: Array, plan: Plan, nuts
     states = jax.vmap(scatter)(keys[0, 1:], walkers.position, walkers.factor)
     adaptation = blackjax.adaptation.step_size.DualAveragingAdaptationState(*walkers.adaptation)
     adaptation = _where(plan.restart, begin(jnp.exp(adaptation.log_step_size_avg)), adaptation)
-    (_, adaptation), (path, divergent) = lax.scan(step, (states, adaptation), keys[1:])
+    history: tuple[Array, Array]
+    (_, adaptation), history = lax.scan(step, (states, adaptation), keys[1:])
+    path, divergent = history
     whitened = path.swapaxes(0, 1)
     positions = walkers.position[:, None] + whitened @ walkers.factor.mT
     draws = jax.vmap(jax.vmap(lambda at: target.constrain(at)[0], 0, 1), 0, 1)(positions)
@@ -114,15 +118,13 @@ def _where(condition: Any, new: Any, old: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b).astype(b.dtype), new, old)
 
 
+@Program
 def _run_blocks(
     targets: Target, active: Array, walkers: Walkers, streams: Array, plan: Plan, nuts: bool
 ) -> Block:
     return runtime.each(
-        lambda *one: _run_block(*one, plan, nuts), active, targets, walkers, streams
+        partial(_run_block, plan=plan, nuts=nuts), active, targets, walkers, streams
     )
-
-
-_advance = runtime.program(_run_blocks, static=("nuts",))
 
 
 def _refitted(
@@ -158,7 +160,9 @@ class _Chains:
         )
         log_step = np.full(size, math.log(0.5))
         adaptation = log_step, log_step, np.ones(size, np.int64), np.zeros(size), log_step
-        self._walkers = Walkers(modes.position[homes], modes.curvature.factor[homes], adaptation)
+        self._walkers: Any = Walkers(
+            modes.position[homes], modes.curvature.factor[homes], adaptation
+        )
         self._divergences = np.zeros(size, int)
         self.efficiency = np.full(size, 0.8)
         for window in rung.windows:
@@ -170,12 +174,13 @@ class _Chains:
             self._walkers = self._walkers._replace(factor=factor)
         self._step(active, restart=True, adapt=True)
 
-    def _step(self, active: np.ndarray, restart: bool, adapt: bool) -> Block:
+    def _step(self, active: np.ndarray, restart: bool, adapt: bool) -> Any:
+        """A `Block` of NumPy arrays, with an axis of replicates."""
         scatter = np.float64(2 * (self._blocks == 0))
         plan = Plan(scatter, np.bool_(restart), np.bool_(adapt), np.float64(self._rung.acceptance))
         streams = runtime.streams(self._streams, "block", self._blocks)
         nuts = self._rung.name == "nuts"
-        block = _advance(self._targets, active, self._walkers, streams, plan, nuts=nuts)
+        block = _run_blocks(self._targets, active, self._walkers, streams, plan, nuts=nuts)
         self._walkers, self._blocks = block.walkers, self._blocks + 1
         return block
 

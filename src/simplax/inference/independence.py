@@ -5,8 +5,7 @@ one vectorised pass. BlackJAX's kernel then runs the chains over their importanc
 """
 
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +18,7 @@ from simplax.inference import proposal as proposals
 from simplax.inference.modes import Modes
 from simplax.inference.proposal import Proposal, Tuning
 from simplax.inference.rung import block_length
+from simplax.programs import Program, brief_program
 from simplax.target import Target, log_base_density
 
 WEIGHT_LIMIT = 10.0
@@ -77,7 +77,7 @@ def _metropolis(
     return lax.scan(jax.vmap(step), first, (keys, index[1:], weights[1:]))[1].T
 
 
-@runtime.program
+@Program
 def _advance(
     targets: Target, active: Array, proposal: Proposal, states: Points, streams: tuple[Array, Array]
 ) -> Block:
@@ -101,7 +101,7 @@ def _advance(
     return jax.vmap(run)(targets, proposal, states, positions, likelihood, streams[1])
 
 
-@partial(runtime.program, brief=True)
+@brief_program
 def _refit(active: Array, proposal: Proposal, *pilot: Array) -> Tuning:
     return runtime.each(proposals.refit, active, proposal, *pilot)
 
@@ -120,8 +120,8 @@ class _Chains:
         self._blocks = 0
         size = len(active)
         # With no density yet, each chain moves to its first proposal, which disperses them.
-        first = modes.position[:, 0], modes.values[:, 0], np.full(size, -np.inf)
-        self._states = Points(*(np.repeat(leaf[..., None], chains, axis=-1) for leaf in first))
+        first: Any = modes.position[:, 0], modes.values[:, 0], np.full(size, -np.inf)
+        self._states = jax.tree.map(lambda leaf: leaf[..., None].repeat(chains, -1), Points(*first))
         self._log_largest, self._log_total = np.full((2, size), -np.inf)
         self._pilot_largest, self._proposed = np.zeros((2, size))
         self.efficiency = np.full(size, 0.3)
@@ -132,8 +132,8 @@ class _Chains:
                 fresh = (
                     leaf[..., chains:] for leaf in (block.pool, block.log_target, block.log_weight)
                 )
-                old = Tuning(self._proposal, self.efficiency, self._pilot_largest)
-                new = runtime.choose(active, _refit(active, self._proposal, *fresh), old)
+                old: Any = self._proposal, self.efficiency, self._pilot_largest
+                new = runtime.choose(active, _refit(active, self._proposal, *fresh), Tuning(*old))
                 self._proposal, self.efficiency, self._pilot_largest = new
             light = self._proposal.shares[:, 0] == proposals.SHARES[0, 0]
             active = active & ~light & ((pilot == 0) | ~(self._pilot_largest < WEIGHT_LIMIT / 2))
@@ -141,7 +141,8 @@ class _Chains:
                 break
         self.efficiency = np.where(self.faults() == "", self.efficiency, 0)
 
-    def _step(self, active: np.ndarray, label: str) -> Block:
+    def _step(self, active: np.ndarray, label: str) -> Any:
+        """A `Block` of NumPy arrays, with an axis of replicates."""
         streams = tuple(runtime.streams(self._streams, label, use) for use in ("draw", "accept"))
         block = _advance(self._targets, active, self._proposal, self._states, streams)
         self._states = runtime.choose(active, block.states, self._states)

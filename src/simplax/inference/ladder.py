@@ -52,7 +52,7 @@ class Posteriors:
         labels = None, Status.UNCONVERGED, "the posterior is not finite at any starting point", ""
         draws, status, reason, sampler = (np.empty(replicates, object) for _ in labels)
         draws[:], status[:], reason[:], sampler[:] = labels
-        return cls(Statistics(*numbers), draws, status, reason, sampler, modes.count)
+        return cls(Statistics(*numbers), draws, status, reason, sampler, modes.found)
 
     def record(
         self,
@@ -114,7 +114,7 @@ class _Climb:
         self.modes = runtime.join(part.first(most) for part in found)
         self.results = Posteriors.unstarted(self.modes)
         # Programs are compiled for 1, 4, 16, ... modes, so the usual case pays for no mixture.
-        count = self.modes.count
+        count = self.modes.found
         self.places = (count > 0) * 4 ** np.ceil(np.log2(np.maximum(count, 1)) / 2).astype(int)
         self._reported = np.zeros(len(count))
 

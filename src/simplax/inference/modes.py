@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from simplax import runtime
 from simplax.inference.newton import Peak, climb
+from simplax.programs import Program
 from simplax.target import Target
 
 NEGLIGIBLE_MASS = 1e-6
@@ -52,7 +53,7 @@ class Modes(NamedTuple):
     mass: Float[np.ndarray, "replicates modes"]
 
     @property
-    def count(self) -> np.ndarray:  # type: ignore[override]
+    def found(self) -> np.ndarray:
         return (self.mass > 0).sum(axis=-1)
 
     def first(self, count: int) -> "Modes":
@@ -101,10 +102,7 @@ def _climb_from(
     return runtime.each(one, active, targets)
 
 
-_CLIMB = {
-    posterior: runtime.program(_climb_from, static=("posterior",), brief=posterior)
-    for posterior in (False, True)
-}
+_CLIMB = {posterior: Program(_climb_from, brief=posterior) for posterior in (False, True)}
 
 
 def summits(targets: Target, active: np.ndarray, posterior: bool) -> Iterator[Summit]:
@@ -142,7 +140,7 @@ def find_modes(targets: Target, active: np.ndarray) -> Modes:
     mass = softmax(np.where(distinct, peaks.height + shape.log_volume, -1e300), axis=1) * distinct
     mass[mass < NEGLIGIBLE_MASS] = 0
     order = np.argsort(-mass, axis=1, kind="stable")
-    mass = mass[rows, order]
-    order = np.where(mass > 0, order, order[:, :1])
-    modes = Modes(*runtime.take((position, stacked.values, shape), (rows, order)), mass)
-    return modes.first(max(1, modes.count.max()))
+    held = mass[rows, order] > 0
+    order = np.where(held, order, order[:, :1])
+    modes = runtime.take(Modes(position, stacked.values, shape, mass), (rows, order))
+    return modes._replace(mass=modes.mass * held).first(max(1, held.sum(axis=1).max()))

@@ -95,7 +95,7 @@ def _damped_step(expansion: Expansion, damping: Scalar) -> tuple[Position, Scala
     diagonal = jnp.abs(jnp.diagonal(expansion.hessian))
     ridge = jnp.diag(jnp.where(diagonal > 0, diagonal, 1.0))
 
-    def solve(state: tuple[Position, Scalar, Scalar, Scalar]) -> tuple[Array, ...]:
+    def solve(state: Any) -> Any:
         amount = state[3]
         factor = lax.linalg.cholesky(amount * ridge - expansion.hessian, symmetrize_input=False)
         step = jax.scipy.linalg.cho_solve((factor, True), expansion.gradient)

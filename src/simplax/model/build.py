@@ -12,6 +12,7 @@ from simplax.model.coding import Coding
 from simplax.model.layout import Data, Design, Layout, Part
 from simplax.model.priors import Priors
 from simplax.model.regression import DefaultPriors, Regression
+from simplax.programs import brief_program
 
 DEPENDENT = 1e-13
 """A column depends on the others if they leave less than this share of its variance."""
@@ -90,19 +91,17 @@ def build(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, Array
     return target, ~(inflation < 1 / DEPENDENT)
 
 
+@brief_program
 def _build_each(
     data: Data, active: Array, priors: Priors, layout: Layout
 ) -> tuple[Regression, Array]:
     return runtime.each(lambda one: build(layout, priors, one), active, data)
 
 
-_build_program = runtime.program(_build_each, static=("layout",), brief=True)
-
-
 def build_batch(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, np.ndarray]:
     """`build` for every replicate of a batch."""
 
     def run(chunk: runtime.Chunk) -> tuple[Regression, np.ndarray]:
-        return chunk.trim(_build_program(chunk.select(data), chunk.active, priors, layout=layout))
+        return chunk.trim(_build_each(chunk.select(data), chunk.active, priors, layout=layout))
 
     return runtime.join(runtime.parallel(run, runtime.chunks(data)))

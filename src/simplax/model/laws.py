@@ -52,7 +52,7 @@ def _freeze(leaf: Any) -> Any:
 
 def describe(value: Any) -> str:
     """A distribution as it would be typed, with the same text for equal distributions."""
-    if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
         return f"[{', '.join(map(describe, value))}]"
     if isinstance(value, int | float) or hasattr(value, "ndim"):
         return f"{float(value):.15g}"

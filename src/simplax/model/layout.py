@@ -21,11 +21,11 @@ class Design(NamedTuple):
 
 
 class Data(NamedTuple):
-    """One data set. Rows past `count` are padding: copies of real rows that carry no weight."""
+    """One data set. Rows past `length` are padding: copies of real rows that carry no weight."""
 
     working: Float[Array, " rows"]
     designs: tuple[Design, ...]
-    count: Int[Array, ""]
+    length: Int[Array, ""]
 
 
 def padded_length(rows: int) -> int:

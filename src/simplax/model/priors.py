@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -16,6 +16,7 @@ from simplax import runtime, special
 from simplax.errors import ModelError
 from simplax.families.links import Scale
 from simplax.model.laws import Law, describe
+from simplax.programs import Program
 
 MAX_PEAKS = 4
 _GRID = 2**15 + 1
@@ -60,17 +61,17 @@ def _support(distribution: Distribution) -> tuple[float, float]:
     return lower, upper
 
 
-@runtime.program
+@Program
 def _profile(law: Law, free: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
     values, log_slope = constrain(free, lower, upper)
     return values, law.build().log_prob(values) + log_slope
 
 
 class Survey(NamedTuple):
-    """A prior, cut to its parameter's range."""
+    """A prior, cut to its parameter's range. In `Priors`, each field gains a leading axis."""
 
-    lower: float
-    upper: float
+    lower: Any
+    upper: Any
     log_mass: float
     """What the cut leaves of it."""
     peaks: Float[np.ndarray, " MAX_PEAKS"]
@@ -145,7 +146,7 @@ class Priors(eqx.Module):
             leaves, structure = jax.tree.flatten(priors[index].law)
             kinds.setdefault((structure, *map(np.shape, leaves)), []).append(index)
 
-        def stack(items: list) -> object:
+        def stack(items: list) -> Any:
             return jax.tree.map(lambda *leaves: np.stack(leaves), *items)
 
         return cls(

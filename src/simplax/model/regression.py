@@ -42,7 +42,7 @@ class Regression(Target):
 
     @property
     def _real(self) -> Bool[Array, " rows"]:
-        return jnp.arange(self.data.working.size) < self.data.count
+        return jnp.arange(self.data.working.size) < self.data.length
 
     def _predictors(self, position: Position) -> list[Array]:
         return self.layout.predictors(self.data.designs, self.coding.decode(position)[0])
@@ -113,7 +113,7 @@ class Regression(Target):
             logs = self._log_densities(response, self.layout.predictors(designs, coefficients))
             return totals + jnp.where(real[:, None], logs, 0)
 
-        blocks = (self.data.count + height - 1) // height
+        blocks = (self.data.length + height - 1) // height
         return lax.fori_loop(0, blocks, add, jnp.zeros((height, positions.shape[1]))).sum(axis=0)
 
     def expand_log_likelihood(self, position: Position) -> Expansion:

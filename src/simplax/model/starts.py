@@ -32,7 +32,7 @@ _MAX_PRIOR_STARTS = 64
 
 
 def row_weights(data: Data) -> Rows:
-    return (jnp.arange(data.working.size) < data.count) / data.count
+    return (jnp.arange(data.working.size) < data.length) / data.length
 
 
 def gram_inverse(columns: Array, weights: Rows) -> Array:
@@ -73,25 +73,34 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
     columns, offset = data.designs[0]
     known = offset if offset is not None and location.canonical else 0
 
+    rough, precision = family.refine_location(
+        data.working, known + inverses[0] @ (columns @ (weights * (rough - known))) @ columns
+    )
+
     def tilted(log_weight: Rows) -> tuple[Vector, Rows, Rows]:
         tilt = weights * jnp.exp(log_weight)
         tilt /= tilt.sum()
+        heft = tilt * precision
         fitted = (
-            known + gram_inverse(columns, tilt) @ (columns @ (tilt * (rough - known))) @ columns
+            known + gram_inverse(columns, heft) @ (columns @ (heft * (rough - known))) @ columns
         )
         coordinates = [fitted]
-        levels = family.guess_spread(data.working, fitted, tilt)
-        for part, level, usual in zip(spreads, levels, raw, strict=True):
-            sharpness = part.parameter.sharpness
-            if sharpness:
+        for place, (part, usual) in enumerate(zip(spreads, raw, strict=True)):
+            level, influence = jax.value_and_grad(
+                lambda each, place=place: family.guess_spread(data.working, fitted, each)[place]
+            )(tilt)
+            if sharpness := part.parameter.sharpness:
                 gain = jnp.minimum(sharpness * (level - usual), 0.9 * SHARPEST)
-                level = usual + (gain + log_weight - tilt @ log_weight) / sharpness
+                # A row's influence on the guess shows which way its own precision lies.
+                pull = jnp.clip(jnp.nan_to_num(sharpness * (influence - tilt @ influence)), -4, 4)
+                pattern = jnp.where(log_weight.any(), log_weight, pull)
+                level = usual + (gain + pattern - tilt @ pattern) / sharpness
             coordinates.append(jnp.broadcast_to(level, fitted.shape))
         pieces = zip(layout.parts, data.designs, inverses, coordinates, strict=True)
         coefficients = [
             _project(part, design, inverse, weights, at) for part, design, inverse, at in pieces
         ]
-        return jnp.concatenate(coefficients), tilt, (rough - fitted) ** 2
+        return jnp.concatenate(coefficients), heft, (rough - fitted) ** 2
 
     # The cauchit link forgives outliers, so its own covariates can split the likelihood too.
     suspects = [
@@ -101,8 +110,8 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
         for column in range(part.intercept, part.size)
     ][:_MAX_TILTED_COLUMNS]
     tilts = [sign * _TILT * jnp.clip(column, -3, 3) for column in suspects for sign in (1, -1)]
-    coefficients, tilt, squares = lax.map(tilted, jnp.stack([jnp.zeros_like(rough), *tilts]))
-    gain = 1 - (tilt * squares).sum(axis=1) / (tilt @ squares[0])
+    coefficients, heft, squares = lax.map(tilted, jnp.stack([jnp.zeros_like(rough), *tilts]))
+    gain = 1 - (heft * squares).sum(axis=1) / (heft @ squares[0])
     return Guesses(coefficients, (gain > _TILT_GAIN) | (np.arange(len(gain)) == 0), raw)
 
 

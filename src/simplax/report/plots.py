@@ -65,6 +65,7 @@ def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Fi
     figure = Figure(
         (3.3 * len(measures) + 1.6, 2.7 * len(shown) + 0.5), dpi=120, layout="constrained"
     )
+    ideal = {"bias": 0.0, "coverage": level}
     panels = figure.subplots(len(shown), len(measures), squeeze=False)
     for parameter, line in zip(shown, panels, strict=True):
         for (measure, title), axes in zip(measures.items(), line, strict=True):
@@ -72,8 +73,8 @@ def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Fi
             axes.set(title=f"{title} of {parameter}", xlabel=across, xlim=(-0.5, len(ticks) - 0.5))
             axes.set_xticks(range(len(ticks)), ticks, rotation=20 * (sum(map(len, ticks)) > 36))
             _panel(axes, own, measure, ticks, colours, styles)
-            if reference := {"bias": [0], "coverage": [level]}.get(measure):
-                axes.axhline(reference[0], color="0.6", linewidth=0.8, zorder=0)
+            if measure in ideal:
+                axes.axhline(ideal[measure], color="0.6", linewidth=0.8, zorder=0)
 
     keys = [(text, look) for text, look in colours.items() if text]
     keys += [(text, {"color": "0.3", **look}) for text, look in styles.items() if text]

@@ -89,7 +89,7 @@ class Fit:
         tree = from_dict(
             {"posterior": posterior},
             dims=dims,
-            coords={dim: coder.terms[name] for name, (dim,) in dims.items()},
+            coords={dim: np.array(coder.terms[name]) for name, (dim,) in dims.items()},
         )
         rows = {"row": self.data.index.to_flat_index()}
         data = from_dict(

@@ -16,6 +16,7 @@ from simplax.families.links import IDENTITY
 from simplax.formula import checks, frames
 from simplax.formula.coder import Coder
 from simplax.model.layout import Design, Layout
+from simplax.programs import Program
 from simplax.results.outcomes import wald_interval
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
@@ -23,6 +24,7 @@ _ELEMENTS = 2**15
 """Compiled code sees this many rows times draws at once, so it serves inputs of any size."""
 
 
+@Program
 def _quantity(predictors: Array, layout: Layout, what: str, slopes: bool) -> Array:
     """`what` at each column of predictors, followed if asked by its derivative in each."""
 
@@ -45,17 +47,12 @@ def _quantity(predictors: Array, layout: Layout, what: str, slopes: bool) -> Arr
     return jnp.vstack([result, jax.vmap(push)(units)])
 
 
-_quantity_program = runtime.program(_quantity, static=("layout", "what", "slopes"))
-
-
 def _evaluate(layout: Layout, what: str, predictors: np.ndarray, slopes: bool) -> np.ndarray:
     flat = predictors.reshape(len(predictors), -1)
     size = flat.shape[1]
     padded = np.pad(flat, ((0, 0), (0, -size % _ELEMENTS)), mode="edge")
     pieces = np.split(padded, padded.shape[1] // _ELEMENTS, axis=1)
-    results = [
-        _quantity_program(piece, layout=layout, what=what, slopes=slopes) for piece in pieces
-    ]
+    results = [_quantity(piece, layout=layout, what=what, slopes=slopes) for piece in pieces]
     return np.concatenate(results, axis=1)[:, :size].reshape(-1, *predictors.shape[1:])
 
 

@@ -12,6 +12,7 @@ from simplax.errors import ModelError
 from simplax.formula.priors import as_distribution
 from simplax.model.laws import Law, describe
 from simplax.model.layout import padded_length
+from simplax.programs import Program
 from simplax.study.settings import is_list
 
 
@@ -21,20 +22,18 @@ class Sampler(Protocol):
     def __call__(self, key: PRNGKeyArray, n: int, /) -> Array: ...
 
 
+@Program
 def _from_law(streams: Array, active: Array, law: Law, length: int) -> Array:
     return runtime.each(
         lambda one: law.build().sample(runtime.as_key(one), (length,)), active, streams
     )
 
 
+@Program
 def _from_function(streams: Array, active: Array, function: Sampler, length: int) -> Array:
     return runtime.each(
         lambda one: jnp.asarray(function(runtime.as_key(one), length)), active, streams
     )
-
-
-_law_program = runtime.program(_from_law, static=("length",))
-_function_program = runtime.program(_from_function, static=("function", "length"))
 
 
 class Source:
@@ -78,9 +77,9 @@ class Source:
         for chunk in runtime.chunks(np.broadcast_to(0.0, (len(streams), padded_length(n)))):
             arguments = chunk.select(streams), chunk.active
             if self._law is not None:
-                drawn = _law_program(*arguments, self._law, length=padded_length(n))[:, :n]
+                drawn = _from_law(*arguments, self._law, length=padded_length(n))[:, :n]
             else:
-                drawn = _function_program(*arguments, function=self._function, length=n)
+                drawn = _from_function(*arguments, function=self._function, length=n)
             if drawn.shape[1:] != (n,):
                 raise ModelError(f"{self._what} returned the shape {drawn.shape[1:]} for n = {n}.")
             pieces.append(chunk.trim(drawn))

@@ -41,7 +41,8 @@ class Store:
             raise DataError(f"{folder} holds no study: it has no readable {_MANIFEST}.") from None
         if found != FORMAT_VERSION:
             raise DataError(
-                f"{folder} is in format {found!r}, and this simplax reads {FORMAT_VERSION}. Upgrade simplax."
+                f"{folder} is in format {found!r}, and this simplax reads {FORMAT_VERSION}. "
+                "Upgrade simplax."
             )
 
     @classmethod

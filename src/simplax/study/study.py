@@ -106,7 +106,7 @@ class Study:
         check_names("key of a study", table, _KEYS)
         if absent := [key for key in _KEYS[:4] if key not in table]:
             raise ModelError(
-                f"{path} lacks {listed(absent)}. Keys above any [table] set the seed and replicates."
+                f"{path} lacks {listed(absent)}. The seed and replicates go above any [table]."
             )
         return cls(**table)
 

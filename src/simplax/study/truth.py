@@ -18,6 +18,7 @@ from simplax.formula.datasets import gather, padded_rows
 from simplax.formula.expressions import FUNCTIONS
 from simplax.formula.specification import Specification
 from simplax.model.layout import Design, Layout, padded_length
+from simplax.programs import Program
 from simplax.study.settings import Settings, is_list, named, number, section
 from simplax.study.sources import Source
 
@@ -38,6 +39,7 @@ MAX_ROWS = 10**7
 _SPLINE = stateful_transform(functools.partial(basis_spline.__wrapped__, extrapolation="extend"))
 
 
+@Program
 def _simulate(
     designs: tuple[Design, ...], streams: Array, active: Array, values: Array, layout: Layout
 ) -> Array:
@@ -48,9 +50,6 @@ def _simulate(
         designs,
         streams,
     )
-
-
-_simulate_program = runtime.program(_simulate, static=("layout",))
 
 
 def formulas(value: Any) -> list[str]:
@@ -139,7 +138,8 @@ class Truth:
             return 0, None
         if len(settings) < 2:
             raise ModelError(
-                'contamination needs a share and a source: { share = 0.05, from = "Uniform(0.9, 1)" }.'
+                "contamination needs a share and a source: "
+                '{ share = 0.05, from = "Uniform(0.9, 1)" }.'
             )
         share = number("contamination.share", settings["share"])
         if not 0 <= share <= 1:
@@ -189,7 +189,7 @@ class Truth:
 
         def draw(chunk: runtime.Chunk) -> np.ndarray:
             arguments = *chunk.select((designs, streams)), chunk.active, values
-            return chunk.trim(_simulate_program(*arguments, layout=self.coder.layout))[:, :n]
+            return chunk.trim(_simulate(*arguments, layout=self.coder.layout))[:, :n]
 
         working = np.concatenate([draw(chunk) for chunk in runtime.chunks(designs)])
         y = specification.from_working(working).copy()

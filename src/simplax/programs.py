@@ -1,0 +1,100 @@
+"""Compiling functions for the device: precision, compiler options and the cache on disk."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import numpy as np
+import platformdirs
+from jax.experimental.compilation_cache import compilation_cache
+
+from simplax import runtime
+
+_CACHE_BYTES = 2**30
+_LONG_AXIS = 2**13
+_lock = threading.Lock()
+
+
+def _enable_disk_cache() -> None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        folder = os.environ.get("SIMPLAX_CACHE_DIR") or platformdirs.user_cache_dir("simplax")
+        compilation_cache.set_cache_dir(folder)
+        compilation_cache.reset_cache()
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+        # With a size limit, JAX also locks the cache against other threads and processes.
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+
+
+@functools.cache
+def _is_known(option: str, value: Any) -> bool:
+    """Whether this XLA has an option. It drops some in every release."""
+    try:
+        jax.jit(lambda: ()).lower().compile({option: value})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+def _cpu_options(code: str, brief: bool, spread: bool) -> dict[str, Any]:
+    wanted: dict[str, Any] = {
+        "xla_backend_optimization_level": 1,
+        "xla_cpu_parallel_codegen_split_count": 1,
+    }
+    # Wide vectors nearly halve the time of a kernel, but with them JAX 0.10 gets arctan wrong.
+    if "atan" not in code:
+        wanted["xla_cpu_prefer_vector_width"] = 512
+    if brief:
+        # In JAX 0.10 this halves the time to compile, and slows long loops.
+        wanted["xla_cpu_use_fusion_emitters"] = False
+    if not spread:
+        # Splitting loops over cores that are already busy wastes a quarter of their time.
+        wanted["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+    return {name: value for name, value in wanted.items() if _is_known(name, value)}
+
+
+class Program:
+    """A function that is compiled on first use, runs in float64 and returns NumPy arrays.
+
+    Positional arguments are pytrees of arrays. Keyword arguments are structure: each new value
+    compiles again. A `brief` program is a small part of a fit's time, so it is compiled quickly
+    instead of well.
+    """
+
+    def __init__(self, function: Callable[..., Any], brief: bool = False) -> None:
+        self._function, self._brief = function, brief
+        self._compiled: dict[Hashable, Any] = {}
+        self._compiling: dict[Hashable, threading.Lock] = {}
+
+    def __call__(self, *arguments: Any, **structure: Any) -> Any:
+        leaves, tree = jax.tree.flatten(arguments)
+        types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        # One long data set, with no other task beside it, gets all the cores.
+        long = any(length >= _LONG_AXIS for shape, _ in types for length in shape)
+        spread = long and not self._brief and runtime.workers() > 1
+        key = tree, types, tuple(structure.items()), spread
+        with runtime.float64():
+            if key not in self._compiled:
+                with self._compiling.setdefault(key, threading.Lock()):
+                    if key not in self._compiled:
+                        self._compiled[key] = self._compile(leaves, tree, structure, spread)
+            return jax.tree.map(np.asarray, self._compiled[key](*leaves))
+
+    def _compile(self, leaves: list, tree: Any, structure: dict[str, Any], spread: bool) -> Any:
+        def flat(*arrays: Any) -> Any:
+            return self._function(*jax.tree.unflatten(tree, arrays), **structure)
+
+        flat.__name__ = self._function.__name__
+        lowered = jax.jit(flat).lower(*leaves)
+        with _lock:
+            _enable_disk_cache()
+            options = (
+                _cpu_options(lowered.as_text(), self._brief, spread) if runtime.on_cpu() else {}
+            )
+        return lowered.compile(options)
+
+
+def brief_program(function: Callable[..., Any]) -> Program:
+    return Program(function, brief=True)
