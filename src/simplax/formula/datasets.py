@@ -52,7 +52,9 @@ class Screen:
         for fault in faults:
             positions = np.flatnonzero(fault.rows)
             datasets, firsts = np.unique(self.owner[positions], return_index=True)
-            for dataset, own in zip(datasets, np.split(positions, firsts)[1:], strict=True):
+            for dataset, own in zip(
+                datasets.tolist(), np.split(positions, firsts)[1:], strict=True
+            ):
                 self.refuse(dataset, fault.reason, fault.explain(own))
         left = (self.reason == "")[self.owner]
         self.keep(left)

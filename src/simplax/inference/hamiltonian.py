@@ -127,10 +127,8 @@ def _run_blocks(
     )
 
 
-def _refitted(
-    factor: np.ndarray, path: Float[np.ndarray, "replicates chains steps dimension"]
-) -> np.ndarray:
-    """The whitening, corrected by the covariance within chains over one window."""
+def _rewhitened(walkers: Any, path: Float[np.ndarray, "replicates chains steps dimension"]) -> Any:
+    """The walkers, their whitening corrected by the covariance within chains over one window."""
     replicates, chains, steps, dimension = path.shape
     centred = (path - path.mean(axis=2, keepdims=True)).reshape(replicates, -1, dimension)
     covariance = np.nan_to_num(centred.mT @ centred / (chains * (steps - 1)), posinf=0, neginf=0)
@@ -138,7 +136,7 @@ def _refitted(
     # Correlations from a short window in many dimensions are mostly noise.
     trust = chains * steps / (chains * steps + 10 * dimension)
     root = np.linalg.cholesky(trust * covariance + (1 - trust) * variances * np.eye(dimension))
-    return factor @ root[:, None]
+    return walkers._replace(factor=walkers.factor @ root[:, None])
 
 
 class _Chains:
@@ -160,9 +158,8 @@ class _Chains:
         )
         log_step = np.full(size, math.log(0.5))
         adaptation = log_step, log_step, np.ones(size, np.int64), np.zeros(size), log_step
-        self._walkers: Any = Walkers(
-            modes.position[homes], modes.curvature.factor[homes], adaptation
-        )
+        first: Any = modes.position[homes], modes.curvature.factor[homes], adaptation
+        self._walkers: Any = Walkers._make(first)
         self._divergences = np.zeros(size, int)
         self.efficiency = np.full(size, 0.8)
         for window in rung.windows:
@@ -170,8 +167,7 @@ class _Chains:
             for block in range(window):
                 paths.append(origin + self._step(active, restart=block == 0, adapt=True).whitened)
                 origin = paths[-1][:, :, -1:]
-            factor = _refitted(self._walkers.factor, np.concatenate(paths, axis=2))
-            self._walkers = self._walkers._replace(factor=factor)
+            self._walkers = _rewhitened(self._walkers, np.concatenate(paths, axis=2))
         self._step(active, restart=True, adapt=True)
 
     def _step(self, active: np.ndarray, restart: bool, adapt: bool) -> Any:

@@ -46,7 +46,7 @@ def _maximize(targets: Target, active: np.ndarray) -> Maxima:
         best = runtime.choose(better, other, best)
 
     started = np.isfinite(best.peak.height)
-    shape = curvature(np.asarray(best.peak.precision))
+    shape = curvature(best.peak.precision)
     regular = started & (shape.flatness > _SINGULAR)
     with np.errstate(all="ignore"):
         root = best.jacobian @ shape.factor

@@ -1,7 +1,7 @@
 """Finding every mode that a target's starting points lead to."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -105,8 +105,11 @@ def _climb_from(
 _CLIMB = {posterior: Program(_climb_from, brief=posterior) for posterior in (False, True)}
 
 
-def summits(targets: Target, active: np.ndarray, posterior: bool) -> Iterator[Summit]:
-    """Climb from each start in turn. A replicate that lacks the start gets a height of -inf."""
+def summits(targets: Target, active: np.ndarray, posterior: bool) -> Iterator[Any]:
+    """For each start in turn, a `Summit` of NumPy arrays with an axis of replicates.
+
+    A replicate that lacks the start gets a height of -inf.
+    """
     index = 0
     while active.any():
         summit, count = _CLIMB[posterior](targets, active, np.int64(index), posterior=posterior)

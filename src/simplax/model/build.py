@@ -50,7 +50,7 @@ def _default_priors(
         slope = 1 / jax.jvp(part.coordinate, (typical + offset,), (slope,))[1]
         slope = jnp.where(jnp.isfinite(slope) & (slope > 0), slope, 1)
     unit = jnp.maximum(spread * slope, jnp.sqrt(weights @ (eta - typical) ** 2))
-    width = np.where((np.arange(part.size) > 0) & part.intercept, SLOPE_SD, LEVEL_SD)
+    width = jnp.where((np.arange(part.size) > 0) & part.intercept, SLOPE_SD, LEVEL_SD)
     return ones * typical, width * unit * jnp.sqrt(jnp.diagonal(inverse)), ones * slope
 
 
