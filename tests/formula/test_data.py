@@ -62,21 +62,23 @@ def test_collinear_columns_are_named():
 
 
 def test_missing_values(frame):
-    frame = frame[:10].assign(z=np.arange(10.0), g=list("ababababab"))
+    frame = frame.assign(z=np.arange(40.0), g=list("ab" * 20))
     for row, column in zip((100, 103, 105, 108), "yxzg", strict=True):
         frame.loc[row, column] = None
     formulas = "y ~ scale(x) + g", "phi ~ z"
-    with pytest.raises(
-        sx.DataError, match="'y' in row 100; 'x' in row 103; 'g' in row 108; 'z' in row 105.*drop"
-    ):
-        sx.Model(*formulas, family="beta").fit(frame, "ml")
-    fit = sx.Model(*formulas, family="beta", missing="drop").fit(frame, "ml")
+    strict, lenient = (sx.Model(*formulas, family="beta", missing=way) for way in ("raise", "drop"))
+    places = "'y' in row 100; 'x' in row 103; 'g' in row 108; 'z' in row 105"
+    with pytest.raises(sx.DataError, match=f"{places}.*drop"):
+        strict.fit(frame, "ml")
+    assert_allclose(lenient.fit(frame, "ml").summary(), strict.fit(frame.dropna(), "ml").summary())
+
+    with pytest.warns(
+        sx.FitWarning, match="boundary"
+    ):  # Three coefficients fit three rows exactly.
+        fit = lenient.fit(frame[:10], "ml")
     assert (fit.nobs, fit.notes) == (6, ["Left out for missing values: 4 of 10 rows."])
     assert list(fit.predict().index) == [101, 102, 104, 106, 107, 109]
-    assert_allclose(
-        fit.summary(), sx.Model(*formulas, family="beta").fit(frame.dropna(), "ml").summary()
-    )
-    assert list(fit.predict(frame).dropna().index) == [100, 101, 102, 104, 106, 107, 109]
+    assert list(fit.predict(frame[:10])["estimate"].dropna().index) == [100, *fit.data.index]
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,7 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from simplax import runtime
-from simplax.inference.modes import Modes
-from simplax.inference.rung import block_length
+from simplax.inference.rung import Job, block_length
 from simplax.programs import Program
 from simplax.target import Position, Target, log_density
 
@@ -140,15 +139,8 @@ def _rewhitened(walkers: Any, path: Float[np.ndarray, "replicates chains steps d
 
 
 class _Chains:
-    def __init__(
-        self,
-        rung: "Hamiltonian",
-        targets: Target,
-        active: np.ndarray,
-        modes: Modes,
-        streams: runtime.Streams,
-        chains: int,
-    ) -> None:
+    def __init__(self, rung: "Hamiltonian", job: Job) -> None:
+        targets, active, modes, streams, chains = job
         self._rung, self._targets, self._streams = rung, targets, streams
         self._blocks = 0
         size = len(active)
@@ -205,12 +197,5 @@ class Hamiltonian:
     """The blocks in each warm-up window. One more block settles the step size."""
     acceptance: float
 
-    def warm_up(
-        self,
-        targets: Target,
-        active: np.ndarray,
-        modes: Modes,
-        streams: runtime.Streams,
-        chains: int,
-    ) -> _Chains:
-        return _Chains(self, targets, active, modes, streams, chains)
+    def warm_up(self, job: Job) -> _Chains:
+        return _Chains(self, job)

@@ -15,9 +15,8 @@ from jaxtyping import Array, Float, Int
 
 from simplax import runtime
 from simplax.inference import proposal as proposals
-from simplax.inference.modes import Modes
 from simplax.inference.proposal import Proposal, Tuning
-from simplax.inference.rung import block_length
+from simplax.inference.rung import Job, block_length
 from simplax.programs import Program, brief_program
 from simplax.target import Target, log_base_density
 
@@ -107,14 +106,8 @@ def _refit(active: Array, proposal: Proposal, *pilot: Array) -> Tuning:
 
 
 class _Chains:
-    def __init__(
-        self,
-        targets: Target,
-        active: np.ndarray,
-        modes: Modes,
-        streams: runtime.Streams,
-        chains: int,
-    ) -> None:
+    def __init__(self, job: Job) -> None:
+        targets, active, modes, streams, chains = job
         self._targets, self._streams, self._chains = targets, streams, chains
         self._proposal = proposals.around(modes)
         self._blocks = 0
@@ -180,12 +173,5 @@ class Independence:
     name: str = "independence"
     patience: int = 25
 
-    def warm_up(
-        self,
-        targets: Target,
-        active: np.ndarray,
-        modes: Modes,
-        streams: runtime.Streams,
-        chains: int,
-    ) -> _Chains:
-        return _Chains(targets, active, modes, streams, chains)
+    def warm_up(self, job: Job) -> _Chains:
+        return _Chains(job)

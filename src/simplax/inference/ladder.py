@@ -12,7 +12,7 @@ from simplax.inference.hamiltonian import Hamiltonian
 from simplax.inference.independence import Independence
 from simplax.inference.methods import MCMC
 from simplax.inference.modes import Modes, find_modes
-from simplax.inference.rung import Rung, block_length
+from simplax.inference.rung import Job, Rung, block_length
 from simplax.target import Target
 
 RUNGS: tuple[Rung, ...] = (
@@ -135,7 +135,9 @@ class _Climb:
         method = self.method
         modes = chunk.select(self.modes).first(self.places[chunk.index[0]])
         streams = runtime.streams(chunk.select(self.streams), repr(rung))
-        chains = rung.warm_up(chunk.load(self.targets), chunk.active, modes, streams, method.chains)
+        chains = rung.warm_up(
+            Job(chunk.load(self.targets), chunk.active, modes, streams, method.chains)
+        )
 
         per_block = method.chains * block_length(method.chains)
         least = -(-MIN_DRAWS // per_block)

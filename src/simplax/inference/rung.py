@@ -1,6 +1,6 @@
 """What the chain driver needs of a sampler."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Float
@@ -13,6 +13,16 @@ from simplax.target import Target
 def block_length(chains: int) -> int:
     """Steps per chain in one call of a sampler: about 256 draws in all, and an even number."""
     return 2 * max(16, -(-128 // chains))
+
+
+class Job(NamedTuple):
+    """A chunk of replicates to be sampled."""
+
+    targets: Target
+    active: np.ndarray
+    modes: Modes
+    streams: Streams
+    chains: int
 
 
 class Chains(Protocol):
@@ -43,6 +53,4 @@ class Rung(Protocol):
     def patience(self) -> int:
         """The most draws to spend on each effective one."""
 
-    def warm_up(
-        self, targets: Target, active: np.ndarray, modes: Modes, streams: Streams, chains: int
-    ) -> Chains: ...
+    def warm_up(self, job: Job) -> Chains: ...

@@ -93,8 +93,10 @@ class Regression(Target):
     def on_boundary(self, position: Position) -> Bool[Array, ""]:
         coordinates = self.layout.coordinates(self._predictors(position))
         spreads = zip(self.layout.parts[1:], coordinates[1:], self.guesses.raw_spread, strict=True)
-        gains = [jnp.max(part.parameter.sharpness * (at - raw)) for part, at, raw in spreads]
-        return jnp.max(jnp.array(gains)) > starts.SHARPEST
+        gains = [part.parameter.sharpness * (at - raw) for part, at, raw in spreads]
+        # Either all rows are fitted exactly, or some are, so that their precision leaves the rest's.
+        extents = [jnp.maximum(gain.max(), 2 * (gain.max() - gain.min())) for gain in gains]
+        return jnp.max(jnp.array(extents)) > starts.SHARPEST
 
     def total_log_likelihood(
         self, positions: Float[Array, "dimension draws"]

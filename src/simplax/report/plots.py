@@ -37,12 +37,13 @@ def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Fi
     """One row of panels for each parameter, and one column for each measure.
 
     The sample size, or else the first setting that varies, runs along the bottom. Colour shows
-    the setting with the most values, and the marker shows the rest.
+    the fit, or else the setting with the most values, and the marker shows the rest.
     """
     varying = [name for name in [*grid, "fit"] if summary[name].nunique(dropna=False) > 1]
     across = "n" if "n" in varying else next(iter(varying), "fit")
     others = sorted(
-        (name for name in varying if name != across), key=lambda name: -summary[name].nunique()
+        (name for name in varying if name != across),
+        key=lambda name: (name != "fit", -summary[name].nunique()),
     )
     rows = pd.DataFrame(
         {
