@@ -191,6 +191,7 @@ def test_a_bad_data_set_is_marked_and_the_rest_go_on(method, frame):
         "not finite": frame.assign(x=frame["x"].mask(first, 0.0)),
         "constant": frame.assign(y=0.3),
         "dependent": frame.assign(x=2.0),
+        "text": frame.assign(x=frame["x"].astype(object).mask(first, "n/a")),
         "no rows": frame[:0],
     }
     model = sx.Model("y ~ center(log(x))", family="beta")

@@ -2,7 +2,7 @@
 
 import secrets
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -98,6 +98,8 @@ class Model:
         fitted gets a status that says so, and the rest go on.
         """
         columns = self._specification.columns
+        if not isinstance(by, Hashable):
+            raise ModelError(f"by is {by!r}. Name one column; to use several, join them into one.")
         if by is not None:
             frame, counts, labels = _split(
                 frames.select(data, list(dict.fromkeys([*columns, by]))), by

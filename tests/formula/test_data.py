@@ -93,9 +93,14 @@ def test_levels_keep_their_training_coding(term, frame):
         fit.predict({"habitat": ["fen", "heath"]})
 
 
-def test_a_number_that_arrives_as_text_is_refused_in_prediction(frame):
-    with pytest.raises(sx.DataError, match="'x'"):
-        BETA.fit(frame, "ml").predict({"x": ["1.5", "high"]})
+def test_prediction_needs_the_kinds_of_column_that_were_fitted(frame):
+    fit = BETA.fit(frame, "ml")
+    before = fit.predict({"x": [2.0]})
+    with pytest.raises(sx.DataError, match="'x' was fitted as numbers.*'high'"):
+        fit.predict({"x": ["1.5", "high"]})
+    assert_allclose(fit.predict({"x": [2.0]}), before)
+    fit = BETA.fit(frame.assign(x=pd.Categorical([1, 2] * 20)), "ml")
+    assert_allclose(fit.predict({"x": [2]}), fit.predict()[1:2])
 
 
 def test_splines_match_scipy_and_keep_their_knots(frame):

@@ -32,6 +32,10 @@ from simplax.formula.specification import Specification
         (["y ~ x | z"], {}, "its own formula"),
         (["y ~ x + (1 | g)"], {}, "group term"),
         (["y ~ x + ("], {}, "Cannot read"),
+        (["y ~ x - offset(w)"], {}, r"offset\(-w\)"),
+        (["y ~ I(x^2)"], {}, r"x\*\*2"),
+        (["y ~ I((x > 0) + (z > 0))"], {}, "Adding comparisons"),
+        (["y ~ I(`a b` + a_b)"], {}, "differ only in punctuation"),
         (["y ~ 0"], {}, "no coefficient"),
         (["y ~ x:offset(w)"], {}, "interaction"),
     ],
@@ -87,6 +91,7 @@ def test_allowed_terms_compute_what_they_say():
     frame = pd.DataFrame({"x": x, "a b": x + 1, "g": pd.Categorical(list("uvuv"))})
     expected = {
         "np.log(x + 1)": np.log(x + 1),
+        "I(1 * (x > 1) + (x > 2))": [0, 1, 2, 2],
         "sqrt(`a b`)": np.sqrt(x + 1),
         "I(x ** -2 / (1 + 1))": x**-2 / 2,
         "sin(2 * np.pi * x / 12)": np.sin(np.pi * x / 6),

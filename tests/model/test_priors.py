@@ -7,14 +7,16 @@ import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import logit
+from scipy.special import logit, logsumexp
 
 import simplax as sx
 from simplax import runtime
+from simplax.families.links import POSITIVE
 from simplax.formula.datasets import Datasets
 from simplax.formula.priors import as_distribution
 from simplax.model.build import build_batch
 from simplax.model.laws import describe
+from simplax.model.priors import Prior
 from simplax.target import expand, log_base_density
 from validation import reference
 
@@ -49,25 +51,70 @@ def test_the_five_shape_priors_match_quadrature(text):
 
 
 @pytest.mark.slow
-def test_a_prior_with_two_peaks_gives_a_posterior_with_two():
+@pytest.mark.parametrize(
+    ("weights", "centres", "sds", "unit"),
+    [
+        ([0.3, 0.7], [-1, 1.2], [0.02, 0.02], 1),
+        ([0.3, 0.7], [-1, 1.2], [0.02, 0.02], 1e-7),
+        ([0.3, 0.7], [-1, 1.2], [0.02, 0.02], 1e7),
+        ([0.3, 0.7], [0.7, 0], [5e-5, 3], 1),
+        ([0.2] * 5, [-9, -7, -5, -1, 1.2], [0.01, 0.01, 0.01, 0.03, 0.01], 1),
+    ],
+)
+def test_every_peak_of_a_prior_counts_in_any_units(weights, centres, sds, unit):
+    weights, centres, sds = np.array([weights, centres, sds])
     mixture = dist.MixtureSameFamily(
-        dist.Categorical(np.array([0.3, 0.7])), dist.Normal(np.array([-1.0, 1.2]), 0.02)
+        dist.Categorical(weights), dist.Normal(unit * centres, unit * sds)
     )
     y = np.array([-2.0, -0.5, 0.3, 0.8, 1.9])
-    fit = sx.Model("y", family="normal", priors={"mu": mixture, "sigma": "LogNormal(0, 1)"}).fit(
-        {"y": y}, seed=1
+    priors = {"mu": mixture, "sigma": dist.LogNormal(np.log(unit), 1)}
+    fit = sx.Model("y", family="normal", priors=priors).fit({"y": unit * y}, seed=1)
+    mu = np.unique(centres + sds * np.linspace(-6, 6, 1201)[:, None])
+    spread = np.linspace(-3, 4, 301)
+    logs = (
+        sum(reference.log_density("normal", one, mu[:, None], spread) for one in y) - spread**2 / 2
     )
-    mu, spread = np.linspace(-2, 2, 4001), np.linspace(-3, 4, 301)
-    prior = np.logaddexp(
-        np.log(0.3) + stats.norm.logpdf(mu, -1, 0.02),
-        np.log(0.7) + stats.norm.logpdf(mu, 1.2, 0.02),
+    logs += logsumexp(stats.norm.logpdf(mu[:, None], centres, sds), b=weights, axis=1)[:, None]
+    density = np.trapezoid(np.exp(logs), spread, axis=1)
+    mean, square = (np.trapezoid(density * mu**k, mu) / np.trapezoid(density, mu) for k in (1, 2))
+    found = fit.summary().loc["mu"] / unit
+    assert abs(found["estimate"] - mean) < 4 * found["mcse"]
+    assert found["sd"] == pytest.approx(np.sqrt(square - mean**2), rel=0.1)
+    assert "modes" in fit.notes[0]
+
+
+@pytest.mark.slow
+def test_a_prior_against_the_data_wins_in_any_units():
+    x = np.linspace(-1, 1, 20)
+    y = 2 * x + 0.3 * np.random.default_rng(0).normal(size=20)
+
+    def slope(unit):
+        priors = {"mu.x": dist.Normal(30 / unit, 2.1 / unit), "sigma": dist.HalfCauchy(2.0)}
+        fit = sx.Model("y ~ x", family="normal", priors=priors).fit({"x": unit * x, "y": y}, seed=1)
+        return unit * fit.summary().loc["mu.x", "estimate"]
+
+    assert slope(1) > 20
+    assert_allclose([slope(1e-9), slope(1e9)], slope(1), atol=0.4)
+
+
+@pytest.mark.parametrize(
+    ("text", "log_mass"),
+    [("Normal(-10, 1)", stats.norm.logsf(10)), ("Laplace(1, 1)", stats.laplace.logsf(-1))],
+)
+def test_the_mass_that_a_cut_leaves(text, log_mass):
+    survey = Prior("sigma", as_distribution(text, "a prior")).survey(POSITIVE)
+    assert survey.log_mass == pytest.approx(log_mass, abs=1e-4)
+    assert len(survey.peaks) == 1
+
+
+def test_more_peaks_than_can_be_searched_are_refused():
+    comb = dist.MixtureSameFamily(
+        dist.Categorical(np.full(20, 0.05)), dist.Normal(np.arange(1.0, 21), 0.01)
     )
-    logs = sum(reference.log_density("normal", one, mu[:, None], spread) for one in y)
-    exact = reference.from_grid(
-        logs + prior[:, None] - spread**2 / 2, [mu, spread], [np.asarray, np.exp]
-    )
-    assert np.abs(reference.errors(reference.draws_of(fit), exact)).max() < 4
-    assert "2 modes" in fit.notes[0]
+    with pytest.raises(sx.ModelError, match="so many peaks"):
+        sx.Model("y", family="normal", priors={"mu": comb, "sigma": comb}).fit(
+            {"y": [1.0, 2.0, 4.0]}
+        )
 
 
 def target_of(model, frame):
@@ -175,6 +222,7 @@ def test_default_priors_do_not_shrink_an_interaction_with_a_year():
         ({"phi": dist.Normal(np.zeros(2), 1)}, "shape"),
         ({"phi": "Gamma(-1, 1)"}, "not valid"),
         ({"phi": "Gama(1, 1)"}, "Did you mean 'Gamma'"),
+        ({"phi": "Distribution()"}, "NumPyro distribution"),
         ({"phi": 3}, "NumPyro distribution"),
         ({"phi": "__import__('os').getcwd()"}, "not allowed"),
         ({"phi": "Gamma(1, 9**9**9)"}, "not a finite number"),

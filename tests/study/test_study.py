@@ -152,11 +152,12 @@ def test_a_truth_is_inherited_only_where_the_meaning_agrees():
     assert wider == pytest.approx(
         {"mu.Intercept": -1, "mu.x": 0.5, "mu.z": 0, "phi.Intercept": np.log(30), "phi.z": 0}
     )
-    assert truths(REGRESSION, formula="y ~ scale(x)") == {
-        "mu.Intercept": None,
-        "mu.scale(x)": None,
+    assert truths(REGRESSION, formula="y ~ I(2 * x - 4)") == {
+        "mu.Intercept": 0,
+        "mu.I(2 * x - 4)": 0.25,
         "phi": 30,
     }
+    assert truths(REGRESSION, formula="y ~ z") == {"mu.Intercept": None, "mu.z": None, "phi": 30}
     assert truths(REGRESSION, formula="y") == {"mu": None, "phi": 30}
     upper = truths(
         {**REGRESSION, "family": "llogistic"}, family={"name": "llogistic", "quantile": 0.9}
@@ -168,6 +169,29 @@ def test_a_truth_is_inherited_only_where_the_meaning_agrees():
         "mu.x": 0.5,
         "phi": 2,
     }
+
+
+def test_a_truth_follows_another_coding_and_not_a_mere_name():
+    names = ["mu.Intercept", "mu.g[T.b]", "mu.x", "mu.z", "mu.g[T.b]:x", "phi"]
+    truth = {
+        **REGRESSION,
+        "formula": "y ~ g * x + z",
+        "covariates": {**REGRESSION["covariates"], "g": ["a", "b"]},
+        "values": dict(zip(names, [-1, 0.4, 0.5, 0.1, 0.6, 30], strict=True)),
+    }
+    assert truths(truth, formula="y ~ C(g, contr.sum) * x + z")["mu.x"] == 0.8
+    assert truths(truth, formula="y ~ z + x * g")["mu.x:g[T.b]"] == 0.6
+    additive = truths(truth, formula="y ~ g + x + z")
+    assert (additive["mu.x"], additive["mu.g[T.b]"], additive["mu.z"]) == (None, None, 0.1)
+
+
+def test_a_whole_table_in_the_grid_replaces_the_truths_and_silence_keeps_it():
+    dirty = {**NORMAL, "contamination": {"share": 0.2, "from": [99]}}
+    for clean in ({"grid": {"contamination": [{}]}}, {"scenarios": [{"contamination": {}}]}):
+        assert (study(dirty, **clean).simulate()["y"] != 99).all()
+    made = study(dirty, scenarios=[{"n": 20}, {"sigma": 3}])
+    assert (made.simulate(1)["y"] == 99).sum() == 2
+    assert made.run().grid.values.tolist() == [[20, 2], [10, 3]]
 
 
 def test_failures_are_counted_with_their_reasons_and_never_redrawn():
@@ -239,6 +263,13 @@ def test_memory_is_flat_in_the_replicates():
     ("changes", "message"),
     [
         ({"replicates": 0}, "replicates is 0"),
+        ({"truth": {**REGRESSION, "fixed": {"x": True}}}, "fixed takes a value or a list"),
+        ({"fits": {"a": {"formula": {"mu": "y ~ 1"}}}}, "formula takes a value or a list"),
+        ({"fits": {"a": {"priors": "Normal(0, 1)"}}}, "priors takes a table"),
+        ({"grid": {"mu": [1], "values.mu": [2]}}, "twice"),
+        ({"grid": {"method": ["ml"]}}, "fits.NAME.method"),
+        ({"truth": {**REGRESSION, "covariates": {"x": "Uniform(1, 0)"}}}, "lower one first"),
+        ({"truth": {**NORMAL, "contamination": {"share": 0.5, "from": ["a"]}}}, "give numbers"),
         ({"fits": {}}, "at least one fit"),
         ({"grid": {"n": 50}}, "grid.n is 50"),
         ({"grid": {"n": [50, 50]}}, "twice"),

@@ -42,6 +42,22 @@ def missing_values(frame: pd.DataFrame) -> Fault:
     return Fault("missing values", absent.any(axis=1), explain)
 
 
+def numbers_as_text(column: pd.Series) -> Fault:
+    """The cells that kept a column from being read as numbers. It must not pass for a factor."""
+    odd = (pd.to_numeric(column, errors="coerce").isna() & column.notna()).to_numpy()
+    if not odd.any():
+        odd = column.map(lambda cell: isinstance(cell, str)).to_numpy(bool)
+
+    def explain(positions: np.ndarray) -> str:
+        return (
+            f"Column {column.name!r} looks like numbers but holds text, such as "
+            f"{listed(column.iloc[positions].unique()[:3])}. Convert it to numbers, or write "
+            f"C({column.name}) to treat each value as a level."
+        )
+
+    return Fault(f"{column.name} holds text among numbers", odd, explain)
+
+
 def _not_finite(frame: pd.DataFrame, name: str, values: np.ndarray) -> Fault:
     def explain(positions: np.ndarray) -> str:
         return (
@@ -76,7 +92,7 @@ def response_faults(
     specification: Specification, frame: pd.DataFrame, y: np.ndarray
 ) -> Iterator[Fault]:
     name, family = f"The response {specification.response.text!r}", specification.family
-    yield _not_finite(frame, name, y)
+    yield _not_finite(frame, name, y)._replace(reason="the response is out of range or not finite")
     if not family.bounded or specification.given_as_logit:
         return
     lower, upper = specification.bounds

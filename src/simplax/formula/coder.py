@@ -39,6 +39,14 @@ class _Matrix:
         if self._is_offset.sum() != len(offsets):
             raise DataError(f"An offset must be numeric, and {listed(offsets)} is not.")
         self.names = [str(name) for name in np.array(self._spec.column_names)[~self._is_offset]]
+        columns = {factor.text: factor.columns for factor in terms.factors}
+        self.variables = {
+            self._spec.column_names[place]: {
+                name for f in term.factors for name in columns.get(f.expr, ())
+            }
+            for term, places in self._spec.term_indices.items()
+            for place in places
+        }
         self.intercept = str(terms.formula[0]) == "1"
         self.first_design = self._design(matrix)
 
@@ -109,6 +117,13 @@ class Coder:
                     f"{name} has {size} coefficients. It needs from 1 to {MAX_COEFFICIENTS}."
                 )
             parts.append(Part(parameter, link, size, intercept, constant=matrix is None))
+        if len(set(self.names)) < len(self.names):
+            raise ModelError(
+                f"Two coefficients share a name in {listed(self.names)}. Rename a column."
+            )
+        self._categorical = {
+            name: frame[name].dtype == "category" for name in specification.covariates
+        }
         self.layout = Layout(specification.family, tuple(parts))
         check_names("parameter in priors", specification.priors, self.names)
         self.first_designs = tuple(
@@ -117,7 +132,27 @@ class Coder:
         """The designs of the frame that it learnt from."""
 
     def designs(self, frame: pd.DataFrame) -> tuple[Design, ...]:
+        for name, categorical in self._categorical.items():
+            if name in self.specification.labels or categorical == (
+                frame[name].dtype == "category"
+            ):
+                continue
+            if not categorical:
+                raise DataError(
+                    f"Column {name!r} was fitted as numbers, but now holds text or categories, "
+                    f"such as {listed(frame[name].unique()[:3])}. Convert it to numbers."
+                )
+            frame = frame.astype({name: "category"})
         return tuple(matrix.design(frame) if matrix else _ones(frame) for matrix in self._matrices)
+
+    def variables(self, part: int) -> dict[str, set[str]]:
+        """For each coefficient of one part, the data columns that its own is made from."""
+        matrix = self._matrices[part]
+        return (
+            {name: matrix.variables[name] for name in matrix.names}
+            if matrix
+            else {"Intercept": set()}
+        )
 
     @cached_property
     def priors(self) -> Priors:

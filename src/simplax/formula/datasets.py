@@ -86,9 +86,11 @@ class Datasets:
         """Screen and code data sets. A specification learns its coding from the sound ones."""
         specification = model.specification if isinstance(model, Coder) else model
         screen = Screen(frame, counts)
-        for name in set(frame) - specification.labels:
-            frames.refuse_numbers_as_text(frame[name])
-        absent = checks.missing_values(frame)
+        for name in frame:
+            if name not in specification.labels and frames.looks_numeric(screen.frame[name]):
+                screen.apply([checks.numbers_as_text(screen.frame[name])])
+                screen.frame = screen.frame.assign(**{name: pd.to_numeric(screen.frame[name])})
+        absent = checks.missing_values(screen.frame)
         dropped = np.bincount(screen.owner[absent.rows], minlength=len(counts))
         if specification.missing == "drop":
             screen.keep(~absent.rows)

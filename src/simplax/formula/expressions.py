@@ -7,6 +7,7 @@ columns, numbers, arithmetic and named transforms.
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -79,6 +80,16 @@ def number(node: ast.expr) -> float | None:
         raise ModelError(f"{ast.unparse(node)[:80]} is not a finite number.") from None
 
 
+def _is_logical(node: ast.expr) -> bool:
+    """Whether NumPy gives this piece as Booleans, whose sum is only their `or`."""
+    match node:
+        case ast.BinOp(op=ast.Mult() | ast.BitAnd() | ast.BitOr()):
+            return _is_logical(node.left) and _is_logical(node.right)
+        case ast.UnaryOp(operand=inner) | ast.Call(func=ast.Name(id="I"), args=[inner]):
+            return _is_logical(inner)
+    return isinstance(node, ast.Compare)
+
+
 class Expression:
     """One factor of a formula, checked against the allow-list."""
 
@@ -90,7 +101,8 @@ class Expression:
         self.inputs: list[ast.expr] = []
         """The largest pieces that can be computed row by row, without learning anything."""
         self._aliases: dict[str, str] = {"column": text} if is_column else {}
-        code = "column" if is_column else sanitize_variable_names(text, {}, self._aliases)
+        taken = dict.fromkeys(re.findall(r"\w+", re.sub("`[^`]*`", "", text)))
+        code = "column" if is_column else sanitize_variable_names(text, taken, self._aliases)
         self.tree = parse(code)
         if not self._check(self.tree):
             self.inputs.append(self.tree)
@@ -133,6 +145,13 @@ class Expression:
                 return False
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() | ast.Invert(), operand=operand):
                 return self._check_all([operand])
+            case ast.BinOp(op=ast.BitXor()):
+                raise ModelError(f"^ is not allowed in {self.text!r}. Write a power as x**2.")
+            case ast.BinOp(op=ast.Add()) if _is_logical(node.left) and _is_logical(node.right):
+                raise ModelError(
+                    f"Adding comparisons is not allowed in {self.text!r}, as it could mean either "
+                    "of two things. Write 1 * (a > 0) + (b > 0) to count them, or use | for 'or'."
+                )
             case ast.BinOp(op=op) if type(op) in (*_ARITHMETIC, ast.BitAnd, ast.BitOr):
                 return self._check_all([node.left, node.right], node)
             case ast.Compare(ops=[op], comparators=[right]) if isinstance(op, _COMPARISONS):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from simplax.errors import DataError, listed, unknown
+from simplax.errors import DataError, unknown
 
 Table = Any
 """A pandas or Polars frame, an Arrow table, or a mapping from names to arrays."""
@@ -80,7 +80,7 @@ def _holds_number_arrays(table: Table, columns: Sequence[str]) -> bool:
 
 
 def plain(frame: pd.DataFrame, labels: Collection[str]) -> pd.DataFrame:
-    """Every column as float64, Boolean or categorical. `labels` are declared as categories."""
+    """Every column as float64 or categorical, except that `labels` keep their levels' spelling."""
     columns = {name: _plain(frame[name], name in labels) for name in frame}
     return pd.DataFrame(columns, index=frame.index, copy=False)
 
@@ -90,7 +90,7 @@ def _plain(column: pd.Series, is_label: bool) -> Any:
         return column.cat.remove_unused_categories().array
     kind = types.infer_dtype(column)
     if kind == "boolean":
-        return column.to_numpy(bool)
+        return column.to_numpy(bool if is_label else np.float64)
     if is_label and kind in ("integer", "floating") and (column % 1 == 0).all():
         # A missing cell turns whole numbers into floats, which must not rename the levels.
         return column.to_numpy(np.int64)
@@ -104,16 +104,9 @@ def _plain(column: pd.Series, is_label: bool) -> Any:
     return pd.Categorical(column.astype(str))
 
 
-def refuse_numbers_as_text(column: pd.Series) -> None:
-    """Stop a column of numbers that was read as text from passing for a factor."""
+def looks_numeric(column: pd.Series) -> bool:
+    """Whether a column of text is mostly numbers, as when a file was read wrongly."""
     if types.infer_dtype(column) not in ("string", "mixed", "mixed-integer"):
-        return
+        return False
     texts = pd.Series(column.dropna().unique()).astype(str)
-    numeric = texts.str.fullmatch(r"\s*[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
-    if numeric.mean() > 0.5:
-        odd = texts[pd.to_numeric(texts, errors="coerce").isna()]
-        raise DataError(
-            f"Column {column.name!r} looks like numbers but holds text, such as "
-            f"{listed((odd if len(odd) else texts)[:3])}. Convert it to numbers, or write "
-            f"C({column.name}) to treat each value as a level."
-        )
+    return texts.str.fullmatch(r"\s*[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*").mean() > 0.5

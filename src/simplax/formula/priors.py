@@ -11,6 +11,7 @@ from numpyro.distributions import Distribution
 from simplax import distributions, runtime
 from simplax.errors import ModelError, unknown
 from simplax.formula.expressions import number, parse
+from simplax.model.survey import support
 
 # In text, Beta is NumPyro's, with its two shapes.
 _NAMED: dict[str, Any] = {
@@ -27,10 +28,16 @@ def as_distribution(value: Any, what: str) -> Distribution:
         result = _read(value) if isinstance(value, str) else value
     except ModelError as error:
         raise ModelError(f"In {what}: {error}") from None
-    if not isinstance(result, Distribution):
+    if not isinstance(result, Distribution) or result.support is None:
         raise ModelError(
-            f"{what.capitalize()} is {value!r}. "
+            f"{what[0].upper()}{what[1:]} is {value!r}. "
             'Give a NumPyro distribution, or text such as "Normal(0, 10)".'
+        )
+    with runtime.float64():
+        lower, upper = support(result)
+    if lower > upper or (lower == upper and not result.support.is_discrete):
+        raise ModelError(
+            f"In {what}, the ends are {lower:g} and {upper:g}. Put the lower one first."
         )
     return result
 

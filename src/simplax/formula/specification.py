@@ -1,13 +1,14 @@
 """A model as the user states it, before it meets any data."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.special
 
-from simplax.errors import ModelError, check_names
+from simplax.errors import ModelError, check_names, listed
 from simplax.families import Family, as_family
 from simplax.families.links import LINKS
 from simplax.formula import terms
@@ -56,6 +57,8 @@ class Specification:
             if self.terms[left.text] is not None:
                 raise ModelError(f"{left.text!r} has two formulas. Join their terms in one.")
             self.terms[left.text] = right
+
+        _refuse_lookalikes(self.columns, [self.response, *self.factors])
 
         links = table("links", links)
         check_names("parameter in links", links, parameters)
@@ -110,6 +113,17 @@ class Specification:
         if not self.family.bounded:
             return working
         return self.bounds[0] + self.width * scipy.special.expit(working)
+
+
+def _refuse_lookalikes(columns: list[str], factors: list[Expression]) -> None:
+    """Inside a transform, formulaic respells `a b` as a_b, and would confuse the two."""
+    computed = {name for each in factors if each.columns != [each.text] for name in each.columns}
+    for name in sorted(computed):
+        twins = [
+            other for other in columns if re.sub(r"\W", "_", other) == re.sub(r"\W", "_", name)
+        ]
+        if len(twins) > 1 and not name.isidentifier():
+            raise ModelError(f"The columns {listed(twins)} differ only in punctuation. Rename one.")
 
 
 def _interval(bounds: Any) -> tuple[float, float]:

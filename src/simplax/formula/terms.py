@@ -33,6 +33,10 @@ def read(text: str) -> tuple[Expression, Terms | None]:
     if not isinstance(text, str):
         raise ModelError(f'A formula is text, such as "y ~ x", not {text!r}.')
     bare = re.sub(r"`[^`]*`", "", text)
+    if re.search(r"-\s*offset\(", bare):
+        raise ModelError(
+            f"{text!r} subtracts an offset, which only removes it. Write + offset(-w)."
+        )
     try:
         parsed = formulaic.Formula(text if "~" in bare else f"{text} ~ 1")
     except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from simplax import special
 from simplax.families.links import POSITIVE, UNIT
-from simplax.model import priors as ranges
+from simplax.model import ranges
 from simplax.model.layout import Layout
 from simplax.model.priors import Priors
 

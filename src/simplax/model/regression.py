@@ -94,7 +94,7 @@ class Regression(Target):
         coordinates = self.layout.coordinates(self._predictors(position))
         spreads = zip(self.layout.parts[1:], coordinates[1:], self.guesses.raw_spread, strict=True)
         gains = [part.parameter.sharpness * (at - raw) for part, at, raw in spreads]
-        # Either all rows are fitted exactly, or some are, so that their precision leaves the rest's.
+        # Either all rows are fitted exactly, or some are, far more closely than the rest.
         extents = [jnp.maximum(gain.max(), 2 * (gain.max() - gain.min())) for gain in gains]
         return jnp.max(jnp.array(extents)) > starts.SHARPEST
 

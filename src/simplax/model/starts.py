@@ -14,9 +14,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from simplax.model import priors as ranges
+from simplax.model import ranges
 from simplax.model.coding import Coding, Vector
 from simplax.model.layout import Data, Design, Layout, Part
+from simplax.model.priors import MAX_PRIOR_STARTS
 
 Rows = Float[Array, " rows"]
 
@@ -28,7 +29,6 @@ _TILT_GAIN = 0.35
 """A tilt is a start if it removes this share of the weighted residual sum of squares."""
 _CONFLICT = 2.0
 """A prior disagrees with the data if its log-density there is this far below its peak."""
-_MAX_PRIOR_STARTS = 64
 
 
 def row_weights(data: Data) -> Rows:
@@ -128,7 +128,7 @@ def prior_choices(coding: Coding, coefficients: Vector) -> Int[Array, " paramete
 
 
 def prior_start_count(choices: Int[Array, " parameters"]) -> Int[Array, ""]:
-    return jnp.minimum(choices.astype(float).prod() - 1, _MAX_PRIOR_STARTS).astype(int)
+    return jnp.minimum(choices.astype(float).prod() - 1, MAX_PRIOR_STARTS).astype(int)
 
 
 def prior_start(

@@ -1,25 +1,22 @@
 """One way of fitting a condition's data sets, and the truths that its parameters are scored by."""
 
-import math
 from dataclasses import asdict
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from simplax import runtime
 from simplax.errors import ModelError, check_names, unknown
 from simplax.families import as_family
-from simplax.families.links import IDENTITY
-from simplax.formula.coder import Coder
 from simplax.formula.datasets import Datasets
 from simplax.formula.specification import Specification
 from simplax.inference.methods import MCMC, as_method
 from simplax.results.outcomes import Outcomes
-from simplax.study.settings import Settings, named, number, section
+from simplax.study.inheritance import inherited
+from simplax.study.settings import Settings, check_keys, named, number, section
 from simplax.study.truth import Truth, describe_model, formulas
 
-KEYS = ("method", "formula", "family", "links", "bounds", "priors", "targets", "null")
+_VALUES, _TABLES = ("formula", "bounds"), ("links", "priors", "targets", "null")
 
 
 class Analysis:
@@ -27,14 +24,7 @@ class Analysis:
 
     def __init__(self, name: str, settings: Settings, truth: Truth) -> None:
         self.name, self._truth = name, truth
-        check_names(
-            f"setting of the fit {name!r}", (key.partition(".")[0] for key in settings), KEYS
-        )
-        for key in ("links", "priors", "targets", "null"):
-            if key in settings:
-                raise ModelError(
-                    f"fits.{name}.{key} is {settings[key]!r}. Give a table by parameter name."
-                )
+        check_keys(settings, f"[fits.{name}]", _VALUES, _TABLES, ["method", "family"])
         self.method = as_method(named(settings, "method", "mcmc"))
         true = truth.specification
         family = as_family(named(settings, "family", true.family))
@@ -72,7 +62,7 @@ class Analysis:
         targets, nulls = section(settings, "targets"), section(settings, "null")
         check_names("parameter in targets", targets, names)
         check_names("parameter in null", nulls, names)
-        truths = _inherited(truth, self.coder) if same_response else {}
+        truths = inherited(truth, self.coder) if same_response else {}
         truths |= {name: _target(name, target, truth) for name, target in targets.items()}
         tested = {name: 0.0 for name in names if "." in name}
         tested |= {name: number(f"null.{name}", value) for name, value in nulls.items()}
@@ -97,8 +87,9 @@ class Analysis:
         """Fit the data sets that `Truth.simulate` returned."""
         specification, truth = self.coder.specification, self._truth
         frame = frame[specification.columns]
-        if specification.given_as_logit:
-            frame = frame.assign(**{truth.response: working})
+        # A response that the truth leaves undefined is out of range, not missing.
+        y = working if specification.given_as_logit else frame[truth.response].to_numpy()
+        frame = frame.assign(**{truth.response: np.where(np.isnan(y), np.inf, y)})
         datasets = Datasets.code(self.coder, frame, np.full(len(replicates), truth.n))
         streams = runtime.streams(replicates, truth.id, "fit", self.name)
         return Outcomes(datasets, self.method, streams, level, progress)
@@ -112,48 +103,3 @@ def _target(name: str, target: object, truth: Truth) -> float:
             raise ModelError(f"In targets.{name}: {unknown('true value', target, truth.values)}")
         return truth.values[target]
     return number(f"targets.{name}", target)
-
-
-def _inherited(truth: Truth, fitted: Coder) -> dict[str, float]:
-    """The true value of each fitted parameter whose family, link and meaning are the truth's."""
-    true, found = truth.coder, {}
-    if true.layout.family.name != fitted.layout.family.name:
-        return {}
-    for true_part, part in zip(true.layout.parts, fitted.layout.parts, strict=True):
-        name = part.parameter.name
-        if true_part.parameter != part.parameter or _offsets(true, name) != _offsets(fitted, name):
-            continue
-        values, terms = _by_term(truth, name), fitted.terms[name] or ["Intercept"]
-        # A constant is an intercept under the identity link.
-        source, target = (IDENTITY if each.constant else each.link for each in (true_part, part))
-        if source != target:
-            if list(values) != ["Intercept"] or _offsets(true, name):
-                continue
-            with runtime.float64():
-                restated = target.forward(source.inverse(jnp.asarray(values["Intercept"])))
-            values = {"Intercept": float(restated)}
-        if set(values) <= set(terms):
-            values = dict.fromkeys(terms, 0.0) | values
-        elif part.constant or not set(terms) <= set(values):
-            # Beside other terms, an intercept describes another baseline.
-            values.pop("Intercept", None)
-        for term in terms:
-            if math.isfinite(values.get(term, math.nan)):
-                found[name if part.constant else f"{name}.{term}"] = values[term]
-    return found
-
-
-def _by_term(truth: Truth, name: str) -> dict[str, float]:
-    terms = truth.coder.terms[name]
-    return (
-        {term: truth.values[f"{name}.{term}"] for term in terms}
-        if terms
-        else {"Intercept": truth.values[name]}
-    )
-
-
-def _offsets(coder: Coder, name: str) -> list[str]:
-    terms = coder.specification.terms[name]
-    return sorted(
-        factor.text for factor in (terms.factors if terms else ()) if factor.function == "offset"
-    )

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, is_dataclass
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpyro.distributions import Distribution
 
-from simplax.errors import ModelError
+from simplax.errors import ModelError, check_names
 from simplax.model.laws import describe
 
 Settings = dict[str, Any]
@@ -24,7 +25,9 @@ def flatten(table: Any, name: str, prefix: str = "") -> Settings:
     for key, value in table.items():
         dotted = f"{prefix}{key}"
         inner = (
-            flatten(value, name, f"{dotted}.") if isinstance(value, Mapping) else {dotted: value}
+            flatten(value, name, f"{dotted}.")
+            if isinstance(value, Mapping) and value
+            else {dotted: value}
         )
         for twice in inner.keys() & flat.keys():
             raise ModelError(f"{name} sets {twice!r} twice. Keep one.")
@@ -51,9 +54,31 @@ def named(settings: Settings, name: str, default: Any = None) -> Any:
 
 def override(settings: Settings, changes: Settings) -> Settings:
     """`settings`, with each change replacing the setting of its name and all below it."""
-    below = tuple(f"{key}." for key in changes if key.rpartition(".")[2] in ("family", "method"))
-    kept = {key: value for key, value in settings.items() if not key.startswith(below)}
-    return kept | flatten(changes, "The grid")
+    # A new name for a family or a method also ends the old one's options.
+    replaced = [re.sub(r"(family|method)\.name$", r"\1", key) for key in changes]
+    below = tuple(f"{key}." for key in replaced)
+    kept = {key: value for key, value in settings.items() if not f"{key}.".startswith(below)}
+    merged = kept | flatten(changes, "The grid")
+    return {key: value for key, value in merged.items() if not isinstance(value, Mapping)}
+
+
+def check_keys(
+    settings: Settings,
+    owner: str,
+    values: Sequence[str],
+    tables: Sequence[str],
+    either: Sequence[str],
+) -> None:
+    """Refuse an unknown key, a table in the place of a value, and a value in that of a table."""
+    for key, value in settings.items():
+        head, dot, _ = key.partition(".")
+        check_names(f"setting of {owner}", [head], [*values, *tables, *either])
+        if head in values and dot:
+            raise ModelError(
+                f"{owner} has {key} = {value!r}, but {head} takes a value or a list, not a table."
+            )
+        if head in tables and not dot:
+            raise ModelError(f"{owner} has {key} = {value!r}, but {head} takes a table by name.")
 
 
 def is_list(value: Any) -> bool:
@@ -89,6 +114,8 @@ def shown(value: Any) -> Any:
         return value
     if isinstance(value, Distribution):
         return describe(value)
+    if isinstance(value, Mapping) and not value:
+        return "none"
     if isinstance(value, Mapping):
         return ", ".join(
             f"{key} = {shown(inner)}" for key, inner in flatten(value, "A table").items()

@@ -80,8 +80,15 @@ class Study:
             )
         self._fits = {str(name): flat.flatten(fit, f"fits.{name}") for name, fit in fits.items()}
         conditions: dict[str, Condition] = {}
-        for changes in flat.expand({} if grid is None else grid, scenarios):
-            shown = {key: flat.shown(value) for key, value in changes.items()}
+        rows = flat.expand({} if grid is None else grid, scenarios)
+        # Where a scenario is silent, its row shows what the truth says.
+        usual = {key: self._truth.get(_truth_key(key)) for row in rows for key in row}
+        for changes in rows:
+            shown = {
+                key: flat.shown(value)
+                for key, value in (usual | changes).items()
+                if value is not None
+            }
             where = f" (In the condition {flat.shown(shown)}.)" if shown else ""
             try:
                 condition = self._condition(changes, shown)
@@ -116,14 +123,21 @@ class Study:
         return len(self._conditions) * self.replicates * len(self._fits)
 
     def _condition(self, changes: flat.Settings, shown: dict[str, Any]) -> Condition:
-        """Apply one row of the grid. A key that names no setting names a true value."""
+        """Apply one row of the grid."""
         for_truth, for_all = {}, {}
         for key, value in changes.items():
             head = key.partition(".")[0]
             if head == "priors":
                 for_all[key] = value
+            elif head in ("truth", "method", "targets", "null"):
+                raise ModelError(
+                    f"{key!r} cannot stand in the grid. Name a setting of the truth without a "
+                    "prefix, as in n, and one of a fit in full, as in fits.NAME.method."
+                )
             elif head != "fits":
-                for_truth[key if head in TRUTH_KEYS else f"values.{key}"] = value
+                if _truth_key(key) in for_truth:
+                    raise ModelError(f"The grid and scenarios set {key!r} twice. Keep one.")
+                for_truth[_truth_key(key)] = value
             elif not key.startswith(tuple(f"fits.{name}." for name in self._fits)):
                 raise ModelError(
                     f"{key!r} names no fit's setting. The fits are {listed(self._fits)}."
@@ -216,6 +230,11 @@ class Study:
             f"<Study: {len(self._conditions)} conditions x {self.replicates:,} replicates, "
             f"fitted by {', '.join(self._fits)}>"
         )
+
+
+def _truth_key(key: str) -> str:
+    """A key of the grid that names no setting names a true value."""
+    return key if key.partition(".")[0] in TRUTH_KEYS else f"values.{key}"
 
 
 def _table(condition: Condition, fit: str, replicates: np.ndarray, outcomes: Outcomes) -> pa.Table:

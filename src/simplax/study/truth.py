@@ -19,20 +19,14 @@ from simplax.formula.expressions import FUNCTIONS
 from simplax.formula.specification import Specification
 from simplax.model.layout import Design, Layout, padded_length
 from simplax.programs import Program
-from simplax.study.settings import Settings, is_list, named, number, section
+from simplax.study.settings import Settings, check_keys, is_list, named, number, section
 from simplax.study.sources import Source
 
-KEYS = (
-    "formula",
-    "family",
-    "links",
-    "bounds",
-    "n",
-    "values",
-    "covariates",
-    "fixed",
-    "contamination",
+_VALUES, _TABLES = (
+    ("formula", "bounds", "n", "fixed"),
+    ("links", "values", "covariates", "contamination"),
 )
+KEYS = (*_VALUES, *_TABLES, "family")
 MAX_ROWS = 10**7
 
 # Fresh covariates may fall outside the knots that a condition has frozen.
@@ -72,10 +66,7 @@ class Truth:
 
     def __init__(self, settings: Settings, seed: int) -> None:
         self.settings, self._seed = settings, seed
-        check_names("setting of the truth", (key.partition(".")[0] for key in settings), KEYS)
-        for key in ("links", "values", "covariates", "contamination"):
-            if key in settings:
-                raise ModelError(f"truth.{key} is {settings[key]!r}. It must be a table.")
+        check_keys(settings, "[truth]", _VALUES, _TABLES, ["family"])
         for key in ("formula", "family", "n"):
             if named(settings, key) is None:
                 raise ModelError(f"The truth has no {key}. Set it under [truth] or in the grid.")
@@ -150,6 +141,8 @@ class Truth:
             math.floor(share * self.n + 0.5 + 1e-9),
             Source(settings["from"], "contamination.from"),
         )
+        if source.draw(np.zeros(1, np.uint64), 1).dtype.kind not in "fiub":
+            raise ModelError(f"contamination.from is {source.text}. It must give numbers.")
         return count, source if count else None
 
     def _shared(self, name: str) -> np.ndarray:
@@ -165,7 +158,7 @@ class Truth:
         columns = {}
         for name in specification.covariates:
             columns[name], levels = self._shared(name), self._covariates[name].levels
-            if levels is not None and name in specification.labels and name not in self._fixed:
+            if levels is not None and name not in self._fixed:
                 columns[name] = np.append(columns[name][len(levels) :], levels)[-self.n :]
         frame = frames.plain(pd.DataFrame(columns, pd.RangeIndex(self.n)), specification.labels)
         checks.require_none(checks.covariate_faults(specification, frame))

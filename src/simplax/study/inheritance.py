@@ -1,0 +1,85 @@
+"""Which true value, if any, scores each fitted parameter."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+
+from simplax import runtime
+from simplax.families.links import IDENTITY
+from simplax.formula.coder import Coder
+from simplax.study.truth import Truth
+
+
+def inherited(truth: Truth, fitted: Coder) -> dict[str, float]:
+    """The true value of each fitted parameter whose family, link and meaning are the truth's."""
+    true, found = truth.coder, {}
+    if true.layout.family.name != fitted.layout.family.name:
+        return {}
+    for place, (true_part, part) in enumerate(
+        zip(true.layout.parts, fitted.layout.parts, strict=True)
+    ):
+        name = part.parameter.name
+        if true_part.parameter != part.parameter or _offsets(true, name) != _offsets(fitted, name):
+            continue
+        true_terms, terms = true.variables(place), fitted.variables(place)
+        numbers = list(truth.values.values())[true.layout.slices[place]]
+        values = dict(zip(true_terms, numbers, strict=True))
+        predictor = np.array(numbers) @ np.asarray(true.first_designs[place].columns)
+        # A constant is an intercept under the identity link.
+        source, target = (IDENTITY if each.constant else each.link for each in (true_part, part))
+        if source != target:
+            if np.ptp(predictor) > 0 or _offsets(true, name):
+                continue
+            with runtime.float64():
+                predictor = np.asarray(target.forward(source.inverse(jnp.asarray(predictor))))
+            values = {"Intercept": float(predictor[0])}
+
+        if set(values) <= set(terms):
+            values = dict.fromkeys(terms, 0.0) | values
+        elif (
+            exact := _restated(predictor, np.asarray(fitted.first_designs[place].columns))
+        ) is not None:
+            values = dict(zip(terms, exact, strict=True))
+        elif part.constant or source != target:
+            continue
+        else:
+            values = {term: values[term] for term in _unchanged(true_terms, terms)}
+        for term, full in zip(terms, fitted.names[fitted.layout.slices[place]], strict=True):
+            if math.isfinite(values.get(term, math.nan)):
+                found[full] = values[term]
+    return found
+
+
+def _restated(predictor: np.ndarray, columns: np.ndarray) -> list[float] | None:
+    """The coefficients with which other columns give the true predictor exactly, if any do."""
+    sizes = np.linalg.norm(columns, axis=1)
+    if not (np.isfinite(predictor).all() and (sizes > 0).all()):
+        return None
+    scaled, squares, *_ = np.linalg.lstsq(columns.T / sizes, predictor)
+    rounding = 1e-11 * np.linalg.norm(predictor)
+    # With dependent columns or no spare rows, there is no residual to judge by.
+    if not squares.size or math.sqrt(squares[0]) > rounding:
+        return None
+    return [float(f"{value:.11g}") for value in np.where(abs(scaled) > rounding, scaled / sizes, 0)]
+
+
+def _unchanged(true: dict[str, set[str]], fitted: dict[str, set[str]]) -> list[str]:
+    """The terms that keep their meaning in a misspecified model.
+
+    A slope does unless its variable is also in a term that only one of the models has. The
+    intercept does unless the fit has terms of its own.
+    """
+    disturbed = {name for term in true.keys() ^ fitted.keys() for name in (true | fitted)[term]}
+    return [
+        term
+        for term in true.keys() & fitted.keys()
+        if (not fitted[term] & disturbed if fitted[term] else fitted.keys() <= true.keys())
+    ]
+
+
+def _offsets(coder: Coder, name: str) -> list[str]:
+    terms = coder.specification.terms[name]
+    return sorted(
+        factor.text for factor in (terms.factors if terms else ()) if factor.function == "offset"
+    )
