@@ -66,8 +66,12 @@ def compare(workload, method, count, target, peers):
     """One row for each peer, after checking that it found what simplax did."""
 
     def measure(python, runner, *arguments):
-        output = run(python, f"benchmarks.run_{runner}", workload, *arguments).output
-        return json.loads(output.splitlines()[-1])
+        # An ML run lasts about a second, so both sides get the best of three.
+        command = python, f"benchmarks.run_{runner}", workload, *arguments
+        outputs = [run(*command).output for _ in range(3 if method == "ml" else 1)]
+        return min(
+            (json.loads(text.splitlines()[-1]) for text in outputs), key=lambda row: row["cost"]
+        )
 
     def cells(result):
         return f"{1e3 * result['cost']:.4g} | {result['passed']:.0%} | {result['compile']:.1f}"
@@ -115,7 +119,7 @@ def study():
     print("| The main job | 1 core, s | 2 cores, s | Ratio | Target | Peak memory, MB |")
     print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("Empty cache", "Warm cache"):
+        for name in ("Empty cache", "Warm cache", "Warm cache, again"):
             command = "simplax", "study", "examples/recovery.toml", "--out"
             one, two = (
                 run(

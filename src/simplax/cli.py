@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import os
 import sys
 import time
 from collections.abc import Sequence
@@ -43,8 +42,8 @@ def _study(file: Path, out: Path | None, quiet: bool) -> None:
 
 def run() -> None:
     """The entry point. It owns the process, so it may change process-wide settings."""
-    # Each thread then runs its own programs, instead of handing them to XLA's threads.
-    os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
+    # While one thread traces a program, the others would wait 5 ms at each need of the GIL.
+    sys.setswitchinterval(2e-4)
     # Importing and tracing make millions of objects that the collector would visit in vain.
     gc.set_threshold(100_000)
     status = main()

@@ -87,8 +87,9 @@ class Program:
             return self._function(*jax.tree.unflatten(tree, arrays), **structure)
 
         flat.__name__ = self._function.__name__
-        lowered = jax.jit(flat).lower(*leaves)
+        # Tracing holds the GIL, so taking turns lets the first thread start work the sooner.
         with _lock:
+            lowered = jax.jit(flat).lower(*leaves)
             _enable_disk_cache()
             options = (
                 _cpu_options(lowered.as_text(), self._brief, spread) if runtime.on_cpu() else {}

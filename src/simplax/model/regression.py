@@ -130,13 +130,10 @@ class Regression(Target):
         first, push, logs = jax.linearize(scores, predictors, has_aux=True)
         parts = range(len(columns))
         second = [push([jnp.full(real.shape, float(j == k)) for j in parts]) for k in parts]
+        upper = {(j, k): second[k][j] for k in parts for j in parts[: k + 1]}
         # Without the barrier, XLA computes each row's derivatives again for every column.
-        first, second = lax.optimization_barrier((first, second))
-        upper = {
-            (j, k): (columns[j] * second[k][j]) @ columns[k].T
-            for k in parts
-            for j in parts[: k + 1]
-        }
+        first, upper = lax.optimization_barrier((first, upper))
+        upper = {(j, k): (columns[j] * rows) @ columns[k].T for (j, k), rows in upper.items()}
         hessian = jnp.block(
             [[upper[j, k] if j <= k else upper[k, j].T for k in parts] for j in parts]
         )
