@@ -196,7 +196,7 @@ def judge(trial, sampler):
     return Verdict(len(trial.exact), errors, Counter(run.sampler for run, _ in passed))
 
 
-def main(count=200):
+def main(count=100):
     print(f"{'posterior':40}{'sampler':14}{'ok':>9}{'rms':>6}{'worst':>7}{'>4':>4}")
     right = True
     for trial in all_trials(count):

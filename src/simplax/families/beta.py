@@ -120,9 +120,8 @@ class Beta(MeanFamily):
         return special.expit(mu) * special.expit(-mu) * special.expit(-phi)
 
     def guess_spread(self, working: Array, mu: Array, weights: Array) -> tuple[Array]:
-        # Var(logit Y) is close to 1/(phi v) + (1 - 2v) / (2 (phi v)^2), with v = mu (1 - mu).
-        v = special.expit(mu) * special.expit(-mu)
-        linear, quadratic = weights @ (1 / v), weights @ ((1 - 2 * v) / (2 * v * v))
-        variance = weights @ (working - mu) ** 2
-        root = jnp.sqrt(linear**2 + 4 * quadratic * variance)
-        return (special.log((linear + root) / (2 * variance)),)
+        # The score for phi is near 1 / (2 phi) - divergence for large shapes, and twice the first
+        # term for small ones.
+        mean, y = Proportion.from_logit(mu), Proportion.from_logit(working)
+        divergence = weights @ _divergence(special.expit(mu), special.expit(-mu), mean, y)
+        return (special.log((1 + 2 * divergence) / (2 * divergence * (1 + divergence))),)
