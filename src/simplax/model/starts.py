@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from simplax import runtime
 from simplax.model import ranges
 from simplax.model.coding import Coding, Vector
 from simplax.model.layout import Data, Design, Layout, Part
@@ -77,13 +78,14 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
         data.working, known + inverses[0] @ (columns @ (weights * (rough - known))) @ columns
     )
 
-    def tilted(log_weight: Rows) -> tuple[Vector, Rows, Rows]:
+    def least_squares(log_weight: Rows) -> tuple[Rows, Rows, Rows]:
         tilt = weights * jnp.exp(log_weight)
         tilt /= tilt.sum()
         heft = tilt * precision
-        fitted = (
-            known + gram_inverse(columns, heft) @ (columns @ (heft * (rough - known))) @ columns
-        )
+        solution = gram_inverse(columns, heft) @ (columns @ (heft * (rough - known)))
+        return tilt, heft, known + solution @ columns
+
+    def complete(log_weight: Rows, tilt: Rows, fitted: Rows) -> Vector:
         coordinates = [fitted]
         for place, (part, usual) in enumerate(zip(spreads, raw, strict=True)):
             level, influence = jax.value_and_grad(
@@ -100,7 +102,7 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
         coefficients = [
             _project(part, design, inverse, weights, at) for part, design, inverse, at in pieces
         ]
-        return jnp.concatenate(coefficients), heft, (rough - fitted) ** 2
+        return jnp.concatenate(coefficients)
 
     # The cauchit link forgives outliers, so its own covariates can split the likelihood too.
     suspects = [
@@ -110,9 +112,12 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
         for column in range(part.intercept, part.size)
     ][:_MAX_TILTED_COLUMNS]
     tilts = [sign * _TILT * jnp.clip(column, -3, 3) for column in suspects for sign in (1, -1)]
-    coefficients, heft, squares = lax.map(tilted, jnp.stack([jnp.zeros_like(rough), *tilts]))
+    log_weights = jnp.stack([jnp.zeros_like(rough), *tilts])
+    tilt, heft, fitted = lax.map(least_squares, log_weights)
+    squares = (rough - fitted) ** 2
     gain = 1 - (heft * squares).sum(axis=1) / (heft @ squares[0])
-    return Guesses(coefficients, (gain > _TILT_GAIN) | (np.arange(len(gain)) == 0), raw)
+    useful = (gain > _TILT_GAIN) | (np.arange(len(gain)) == 0)
+    return Guesses(runtime.each(complete, useful, log_weights, tilt, fitted), useful, raw)
 
 
 def prior_choices(coding: Coding, coefficients: Vector) -> Int[Array, " parameters"]:
