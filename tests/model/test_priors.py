@@ -244,3 +244,14 @@ def test_text_and_objects_describe_the_same_prior():
     assert describe(dist.TruncatedNormal(0, 1, low=0.5)) != describe(
         dist.TruncatedNormal(0, 1, low=0.6)
     )
+
+
+@pytest.mark.usefixtures("float64")
+def test_a_target_simulates_from_its_reported_parameters(frame):
+    target = target_of(sx.Model("y ~ x", family="beta"), frame)
+    at, keys = jnp.array([0.3, -0.4, 2.0]), jax.random.split(jax.random.key(0), 200)
+    logits = np.asarray(jax.jit(jax.vmap(lambda key: target.simulate(key, at)))(keys))[:, :40]
+    intercept, slope, phi = np.asarray(target.constrain(at)[0])
+    mu = stats.logistic.cdf(intercept + slope * frame["x"].to_numpy())
+    uniforms = stats.beta.cdf(stats.logistic.cdf(logits), mu * phi, (1 - mu) * phi)
+    assert stats.kstest(uniforms.ravel(), "uniform").pvalue > 1e-3
