@@ -15,10 +15,10 @@ from simplax.formula import frames
 from simplax.formula.datasets import Datasets
 from simplax.formula.specification import Specification
 from simplax.inference.methods import Method, as_method
+from simplax.outcomes import Outcomes
 from simplax.report.progress import progress_bar
 from simplax.results.fit import Fit
 from simplax.results.fits import Fits
-from simplax.results.outcomes import Outcomes
 
 _REMEDIES = {
     Status.UNCONVERGED: "Do not use these estimates. A simpler model or firmer priors may help.",

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from simplax.assess.predict import predict
 from simplax.errors import DataError, Status, probability
 from simplax.formula import checks, frames
+from simplax.outcomes import Outcomes
 from simplax.report import tables
-from simplax.results.outcomes import Outcomes
-from simplax.results.predict import predict
 
 if TYPE_CHECKING:
     import xarray

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from simplax.errors import listed
+from simplax.outcomes import Outcomes
 from simplax.results.fit import Fit
-from simplax.results.outcomes import Outcomes
 
 
 class Fits:

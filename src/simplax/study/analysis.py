@@ -11,7 +11,7 @@ from simplax.families import as_family
 from simplax.formula.datasets import Datasets
 from simplax.formula.specification import Specification
 from simplax.inference.methods import MCMC, as_method
-from simplax.results.outcomes import Outcomes
+from simplax.outcomes import Outcomes
 from simplax.study.inheritance import inherited
 from simplax.study.settings import Settings, check_keys, named, number, section
 from simplax.study.truth import Truth, describe_model, formulas

@@ -15,9 +15,9 @@ from simplax import runtime
 from simplax.diagnostics import Statistics
 from simplax.errors import DataError, ModelError, check_names, listed, probability, whole_number
 from simplax.model.layout import padded_length
+from simplax.outcomes import Outcomes
 from simplax.report.progress import progress_bar
 from simplax.report.tables import as_spreadsheet
-from simplax.results.outcomes import Outcomes
 from simplax.study import settings as flat
 from simplax.study.analysis import Analysis
 from simplax.study.results import StudyResults

@@ -16,8 +16,8 @@ from simplax.families.links import IDENTITY
 from simplax.formula import checks, frames
 from simplax.formula.coder import Coder
 from simplax.model.layout import Design, Layout
+from simplax.outcomes import wald_interval
 from simplax.programs import Program
-from simplax.results.outcomes import wald_interval
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 _ELEMENTS = 2**15
