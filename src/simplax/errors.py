@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from difflib import get_close_matches
 from typing import Any
 
@@ -69,11 +69,22 @@ def check_names(kind: str, given: Iterable[object], valid: Iterable[str]) -> Non
             raise ModelError(unknown(kind, name, choices))
 
 
+def options_of(choice: Any) -> dict[str, Any]:
+    """The options of a family or a method."""
+    return {each.name: getattr(choice, each.name) for each in fields(choice) if each.repr}
+
+
+def to_table(choice: Any) -> dict[str, Any]:
+    """The inverse of `from_table`."""
+    options = options_of(choice).items()
+    return {"name": choice.name} | {k: to_table(v) if is_dataclass(v) else v for k, v in options}
+
+
 def from_table(kind: str, table: object, classes: Mapping[str, Any]) -> Any:
     """Build one of some dataclasses from its name, or from a table of its name and options."""
     options = dict(table) if isinstance(table, Mapping) else {"name": table}
     name = options.pop("name", None)
     check_names(kind, [name], classes)
-    valid = ["name", *(option.name for option in fields(classes[str(name)]))]
+    valid = ["name", *(each.name for each in fields(classes[str(name)]) if each.repr)]
     check_names(f"option of the {name} {kind}", options, valid)
     return classes[str(name)](**options)

@@ -19,7 +19,7 @@ from simplax.families.links import LINKS, UNIT
 from validation import reference
 
 pytestmark = pytest.mark.usefixtures("float64")
-every_family = pytest.mark.parametrize("name", FAMILIES)
+every_family = pytest.mark.parametrize("name", [n for n, f in FAMILIES.items() if not f().masses])
 SETTINGS = [(-1.4, 1.1), (2.2, -0.7), (0.0, 3.0), (-4.0, 0.5)]
 
 

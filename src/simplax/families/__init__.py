@@ -6,13 +6,17 @@ from typing import Any
 from simplax.errors import from_table
 from simplax.families.base import Family
 from simplax.families.beta import Beta
+from simplax.families.inflated import Inflated
 from simplax.families.llogistic import LLogistic
 from simplax.families.normal import Normal
+from simplax.families.ordered_beta import OrderedBeta
 from simplax.families.simplex import Simplex
 
-__all__ = ["Beta", "Family", "LLogistic", "Normal", "Simplex"]
+__all__ = ["Beta", "Family", "Inflated", "LLogistic", "Normal", "OrderedBeta", "Simplex"]
 
-FAMILIES: dict[str, Any] = {family.name: family for family in (Beta, Simplex, LLogistic, Normal)}
+FAMILIES: dict[str, Any] = {
+    family.name: family for family in (Beta, Simplex, LLogistic, Normal, OrderedBeta, Inflated)
+}
 
 
 def as_family(family: Family | str | Mapping[str, Any]) -> Family:

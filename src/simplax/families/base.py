@@ -1,13 +1,15 @@
 """What every family provides."""
 
 import abc
-from dataclasses import dataclass, fields
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from simplax import special
+from simplax.errors import options_of
 from simplax.families.links import Scale
 
 
@@ -52,6 +54,7 @@ class Family(abc.ABC):
 
     name: ClassVar[str]
     bounded: ClassVar[bool] = False
+    location_moves_masses: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod
@@ -97,8 +100,42 @@ class Family(abc.ABC):
         """The form in which `log_density` wants a response."""
         return Proportion.from_logit(working) if self.bounded else working
 
+    def value(self, name: str, *coordinates: Any) -> Array:
+        """One parameter, on its own scale."""
+        place = [parameter.name for parameter in self.parameters].index(name)
+        return self.parameters[place].scale.link.inverse(coordinates[place])
+
+    # A family with masses on its bounds overrides the rest.
+
+    @property
+    def masses(self) -> dict[int, str]:
+        """For each bound with a mass, 0 or 1, the parameter that sets it."""
+        return {}
+
+    @property
+    def interior(self) -> "Family":
+        """The law between the bounds."""
+        return self
+
+    def mass(self, y: Any, *coordinates: Any) -> Array:
+        """P(Y = y) at a response that `encode` has prepared."""
+        return jnp.zeros_like(coordinates[0])
+
+    def with_constants(self, names: Collection[str]) -> "Family":
+        """This family in a model where the named parameters have no formula."""
+        return self
+
+    @property
+    def coupled(self) -> tuple[str, ...]:
+        """The constants that limit each other's range."""
+        return ()
+
+    def admits(self, *values: Any, **_: Any) -> Any:
+        """Whether the `coupled` constants may take these values together."""
+        return True
+
     def __str__(self) -> str:
-        options = ", ".join(f"{each.name}={getattr(self, each.name)}" for each in fields(self))
+        options = ", ".join(f"{name}={value}" for name, value in options_of(self).items())
         return f"{self.name}({options})" if options else self.name
 
 
