@@ -26,7 +26,7 @@ SETTINGS = [(-1.4, 1.1), (2.2, -0.7), (0.0, 3.0), (-4.0, 0.5)]
 @functools.cache
 def kernel(name, method):
     family = FAMILIES[name]()
-    if method in ("log_density", "cdf"):
+    if method in ("log_density", "cdf", "sf"):
         return jax.jit(lambda z, *rest: getattr(family, method)(family.encode(z), *rest))
     return jax.jit(getattr(family, method))
 
@@ -113,6 +113,18 @@ def test_cdf_and_moments_match_quadrature(name, mu, spread):
     assert_allclose(kernel(name, "mean")(mu, spread), mean, atol=1e-9)
     variance = integrate.simpson((y - mean) ** 2 * density, x=z)
     assert_allclose(kernel(name, "variance")(mu, spread), variance, rtol=1e-7)
+
+
+@every_family
+@pytest.mark.parametrize(("mu", "spread"), SETTINGS[:3])
+def test_both_tails_keep_their_relative_precision(name, mu, spread):
+    z = reference.stretched(mu, 0.02, 5000, 200_001)
+    density = working_density(name, z, mu, spread)
+    below = integrate.cumulative_simpson(density, x=z, initial=0)
+    above = integrate.cumulative_simpson(density[::-1], x=-z[::-1], initial=0)[::-1]
+    for method, exact in (("cdf", below), ("sf", above)):
+        chosen = np.flatnonzero((exact > 1e-25) & (np.abs(z) < 500))[::100]
+        assert_allclose(kernel(name, method)(z[chosen], mu, spread), exact[chosen], rtol=1e-7)
 
 
 @every_family

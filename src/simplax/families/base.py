@@ -69,6 +69,10 @@ class Family(abc.ABC):
         """P(Y <= y) at a response that `encode` has prepared."""
 
     @abc.abstractmethod
+    def sf(self, y: Any, *coordinates: Any, **_: Any) -> Array:
+        """P(Y > y), with full relative precision in the upper tail."""
+
+    @abc.abstractmethod
     def icdf(self, p: Array, *coordinates: Any, **_: Any) -> Array:
         """The p-quantile, on the working scale."""
 
@@ -157,6 +161,9 @@ class MeanFamily(Family):
         p, q = special.expit(mu), special.expit(-mu)
         step = special.expit(working) / p - special.expit(-working) / q
         return mu + jnp.clip(step, -6, 6), p * q
+
+    def sf(self, y: Proportion, mu: Array, spread: Array) -> Array:
+        return self.cdf(Proportion(y.log1m, y.log), -mu, spread)
 
     def icdf(self, p: Array, mu: Array, spread: Array) -> Array:
         p, mu, spread = jnp.broadcast_arrays(p, mu, spread)

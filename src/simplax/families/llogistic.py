@@ -61,6 +61,9 @@ class LLogistic(Family):
     def cdf(self, y: Proportion, mu: Array, phi: Array) -> Array:
         return special.expit(self.standardize(y.logit, mu, phi))
 
+    def sf(self, y: Proportion, mu: Array, phi: Array) -> Array:
+        return special.expit(-self.standardize(y.logit, mu, phi))
+
     def icdf(self, p: Array, mu: Array, phi: Array) -> Array:
         return self.response_logit(LOGIT.forward(p), mu, phi)
 

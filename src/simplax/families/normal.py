@@ -28,6 +28,9 @@ class Normal(Family):
     def cdf(self, y: Array, mu: Array, sigma: Array) -> Array:
         return ndtr((y - mu) * jnp.exp(-sigma))
 
+    def sf(self, y: Array, mu: Array, sigma: Array) -> Array:
+        return self.cdf(-y, -mu, sigma)
+
     def icdf(self, p: Array, mu: Array, sigma: Array) -> Array:
         return mu + jnp.exp(sigma) * ndtri(p)
 
