@@ -1,6 +1,7 @@
 """Turning frames into design matrices, with levels and knots learnt once."""
 
 import ast
+import json
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from formulaic import ModelSpec
 from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor
 
 from simplax.errors import DataError, ModelError, check_names, listed
 from simplax.formula.expressions import FUNCTIONS
@@ -19,11 +21,54 @@ from simplax.model.priors import Priors
 
 MAX_COEFFICIENTS = 2000
 
+_DAMAGED = (
+    "The saved coding (levels, moments and knots) is damaged, or belongs to other formulas. "
+    "Fit the model again."
+)
+
+
+def _to_json(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _to_json(item) for key, item in value.items()}
+    return None if value is None else np.asarray(value, np.float64).tolist()
+
+
+def _from_json(value: Any) -> Any:
+    """The inverse of `_to_json`. Whatever it is given, only numbers come out."""
+    if isinstance(value, Mapping):
+        # poly and the splines number their columns, and JSON spells every key as text.
+        return {
+            int(key) if key.isdecimal() else key: _from_json(item) for key, item in value.items()
+        }
+    if value is None:
+        return None
+    numbers = np.array(value, np.float64)
+    if max(numbers.shape, default=0) > 2 * MAX_COEFFICIENTS:
+        raise ValueError("more knots than any formula may ask for")
+    return numbers[()]
+
+
+def _restore(state: Any) -> dict[str, Any]:
+    """The saved state of one part, as arguments of `ModelSpec`."""
+    return {
+        "transform_state": _from_json(state["transforms"]),
+        "encoder_state": {
+            factor: (Factor.Kind.CATEGORICAL, {"categories": list(levels)})
+            for factor, levels in state["levels"].items()
+        },
+    }
+
 
 class _Matrix:
     """The design of one parameter."""
 
-    def __init__(self, terms: Terms, frame: pd.DataFrame, functions: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        terms: Terms,
+        frame: pd.DataFrame,
+        functions: Mapping[str, Any],
+        learnt: Mapping[str, Any],
+    ) -> None:
         self._terms, self._functions = terms, functions
         levels = [frame[name].nunique() for name in self._categorical_columns(frame)]
         if sum(levels) > MAX_COEFFICIENTS:
@@ -31,7 +76,8 @@ class _Matrix:
                 f"The factors {listed(self._categorical_columns(frame))} have {sum(levels)} "
                 f"levels, and the limit is {MAX_COEFFICIENTS}. Leave out any ID column."
             )
-        self._spec = ModelSpec(formula=terms.formula, output="numpy", na_action="ignore")
+        self._spec = ModelSpec(formula=terms.formula, output="numpy", na_action="ignore", **learnt)
+        self._require_known_levels(frame)
         matrix = self._matrix(frame)
         self._spec = matrix.model_spec
         offsets = tuple(factor.text for factor in terms.factors if factor.function == "offset")
@@ -74,10 +120,27 @@ class _Matrix:
             return Design(columns, None)
         return Design(columns[~self._is_offset], columns[self._is_offset].sum(axis=0))
 
-    def design(self, frame: pd.DataFrame) -> Design:
-        """The design for new rows, coded as the first were."""
+    @property
+    def _levels(self) -> dict[str, Any]:
+        states = self._spec.encoder_state.items()
+        return {text: state["categories"] for text, (_, state) in states if "categories" in state}
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {
+            "transforms": _to_json(self._spec.transform_state),
+            "levels": {
+                text: pd.Index(levels).tolist()
+                for text, levels in self._levels.items()
+                # JSON has no dates or intervals, so such levels are learnt from the rows again.
+                if all(isinstance(level, str | int | float) for level in pd.Index(levels).tolist())
+            },
+        }
+
+    def _require_known_levels(self, frame: pd.DataFrame) -> None:
+        known = self._levels
         for factor in self._terms.factors:
-            levels = self._spec.encoder_state.get(factor.text, (None, {}))[1].get("categories")
+            levels = known.get(factor.text)
             if levels is not None:
                 values = pd.Series(factor.evaluate(factor.inputs[0], frame))
                 unseen = values[~values.isin(levels)].unique()
@@ -86,23 +149,35 @@ class _Matrix:
                         f"Column {listed(factor.columns)} has the level {listed(unseen)}, which "
                         f"the model was not fitted to. Its levels are {listed(levels)}."
                     )
+
+    def design(self, frame: pd.DataFrame) -> Design:
+        """The design for new rows, coded as the first were."""
+        self._require_known_levels(frame)
         return self._design(self._matrix(frame))
 
 
 class Coder:
-    """A specification that has met data: it knows its columns, names and layout."""
+    """A specification that has met data: it knows its columns, names and layout.
+
+    It learns levels, moments and knots from `frame`, unless it is given another coder's `state`.
+    """
 
     def __init__(
         self,
         specification: Specification,
         frame: pd.DataFrame,
         functions: Mapping[str, Any] = FUNCTIONS,
+        *,
+        state: Any = None,
     ) -> None:
         self.specification = specification
-        self._matrices = [
-            _Matrix(terms, frame, functions) if terms else None
-            for terms in specification.terms.values()
-        ]
+        if state is None:
+            self._matrices = [
+                _Matrix(terms, frame, functions, {}) if terms else None
+                for terms in specification.terms.values()
+            ]
+        else:
+            self._resume(frame, functions, state)
         self.terms: dict[str, list[str] | None] = {}
         """For each parameter of the family, the names of its columns; None for a constant."""
         self.names: list[str] = []
@@ -130,6 +205,32 @@ class Coder:
             matrix.first_design if matrix else _ones(frame) for matrix in self._matrices
         )
         """The designs of the frame that it learnt from."""
+
+    def _resume(self, frame: pd.DataFrame, functions: Mapping[str, Any], state: Any) -> None:
+        try:
+            self._matrices = [
+                _Matrix(terms, frame, functions, _restore(state[name])) if terms else None
+                for name, terms in self.specification.terms.items()
+            ]
+            # formulaic quietly learns whatever a state lacks, which would change the coding.
+            whole = json.dumps(self.state, sort_keys=True) == json.dumps(state, sort_keys=True)
+        except (
+            ArithmeticError,
+            AttributeError,
+            LookupError,
+            RecursionError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise DataError(_DAMAGED) from error
+        if not whole:
+            raise DataError(_DAMAGED)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """All that was learnt from the data, as a value that JSON can hold exactly."""
+        parts = zip(self.specification.terms, self._matrices, strict=True)
+        return {name: matrix.state for name, matrix in parts if matrix}
 
     def designs(self, frame: pd.DataFrame) -> tuple[Design, ...]:
         for name, categorical in self._categorical.items():

@@ -100,6 +100,7 @@ class Expression:
         """The columns that C() declares to be categorical."""
         self.inputs: list[ast.expr] = []
         """The largest pieces that can be computed row by row, without learning anything."""
+        self._learners: set[str] = set()
         self._aliases: dict[str, str] = {"column": text} if is_column else {}
         taken = dict.fromkeys(re.findall(r"\w+", re.sub("`[^`]*`", "", text)))
         code = "column" if is_column else sanitize_variable_names(text, taken, self._aliases)
@@ -188,8 +189,29 @@ class Expression:
             self._refuse(call)
         if name == "C":
             self.labels += self.columns[before:]
+        else:
+            self._refuse_repeats(call)
         self._check_options(call, call.args[1:], sized=name not in ("C", "scale", "standardize"))
         return True
+
+    def _refuse_repeats(self, call: ast.Call) -> None:
+        """formulaic would learn such a transform anew from the rows of every prediction.
+
+        It files what it learns under the text of the call, once for each term, and respells a
+        name in backticks at random when it meets it a second time.
+        """
+        columns = list(self._aliases.values())
+        respelt = {
+            alias for place, alias in enumerate(self._aliases) if columns[place] in columns[:place]
+        }
+        names = {node.id for node in ast.walk(call) if isinstance(node, ast.Name)}
+        if ast.unparse(call) in self._learners or names & respelt:
+            raise ModelError(
+                f"The term {self.text[:200]!r} repeats {ast.unparse(call.func)}() or its column "
+                "in backticks, so new rows could not be coded alike. Use each once, as in "
+                "I(scale(x) ** 2), or compute the term as a column of the data."
+            )
+        self._learners.add(ast.unparse(call))
 
     def _check_options(self, call: ast.Call, positional: list[ast.expr], sized: bool) -> None:
         options = [(None, node) for node in positional] + [
