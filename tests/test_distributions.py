@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit, logit
 
-from simplax.distributions import Beta, LLogistic, Simplex
+from simplax.distributions import Beta, Kumaraswamy, LLogistic, Simplex, UnitWeibull
+from simplax.formula.priors import as_distribution
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -32,6 +33,32 @@ def test_beta_draws_that_round_to_one_keep_their_logits():
     assert np.isfinite(logits).all()
     assert_allclose((logits > 37).mean(), stats.beta(0.1, 1.9).cdf(expit(-37)), atol=0.003)
     assert np.isfinite(Beta(0.5, 2e-3).sample_logit(key, (50_000,))).all()
+
+
+def test_beta_cdf_has_derivatives():
+    def exact(mu):
+        return stats.beta(20 * mu, 20 * (1 - mu))
+
+    assert_allclose(jax.grad(Beta(0.3, 20.0).cdf)(0.4), exact(0.3).pdf(0.4), rtol=1e-12)
+    by_mu = jax.jacfwd(lambda mu: Beta(mu, 20.0).cdf(0.4))(0.3)
+    difference = exact(0.3 + 1e-6).cdf(0.4) - exact(0.3 - 1e-6).cdf(0.4)
+    assert_allclose(by_mu, difference / 2e-6, rtol=1e-7)
+
+
+def test_kumaraswamy_is_numpyros_law_which_keeps_its_name_in_text():
+    y, b = np.array([0.05, 0.3, 0.8]), np.log(0.1) / np.log1p(-(0.4**2.5))
+    law, peer = Kumaraswamy(0.4, 2.5, quantile=0.9), numpyro.distributions.Kumaraswamy(2.5, b)
+    assert_allclose(law.log_prob(y), peer.log_prob(y))
+    assert_allclose([law.mean, law.variance], [peer.mean, peer.variance])
+    assert type(as_distribution("Kumaraswamy(2, 3)", "a prior")) is type(peer)
+
+
+def test_unit_weibull_is_the_exponential_of_minus_a_weibull():
+    y, law = np.array([0.05, 0.3, 0.8]), UnitWeibull(0.4, 2.5, quantile=0.1)
+    peer = stats.weibull_min(2.5, scale=-np.log(0.4) / np.log(10) ** (1 / 2.5))
+    assert_allclose(law.cdf(y), peer.sf(-np.log(y)))
+    assert_allclose(law.log_prob(y), peer.logpdf(-np.log(y)) - np.log(y))
+    assert_allclose(law.median, np.exp(-peer.median()))
 
 
 def test_simplex_values_of_the_specification():
@@ -93,7 +120,7 @@ def test_llogistic_parameterisations_describe_one_law():
     assert_allclose(law.on(10, 30).log_prob(10 + 20 * y), law.log_prob(y) - np.log(20))
 
 
-@pytest.mark.parametrize("kind", [Beta, Simplex, LLogistic])
+@pytest.mark.parametrize("kind", [Beta, Simplex, LLogistic, Kumaraswamy, UnitWeibull])
 def test_edges_shapes_and_use_in_numpyro(kind):
     law = kind(np.array([0.3, 0.6]), 2.0, validate_args=False)
     assert law.sample(jax.random.key(0), (5,)).shape == (5, 2)
@@ -113,7 +140,7 @@ def test_edges_shapes_and_use_in_numpyro(kind):
     assert_allclose(jax.grad(total)(0.3), (total(0.3 + 1e-6) - total(0.3 - 1e-6)) / 2e-6, rtol=1e-6)
 
 
-@pytest.mark.parametrize("kind", [Beta, Simplex, LLogistic])
+@pytest.mark.parametrize("kind", [Beta, Simplex, LLogistic, Kumaraswamy, UnitWeibull])
 def test_float32_stays_float32(kind):
     exact = kind(0.3, 2.0).log_prob(0.2)
     with jax.enable_x64(False):

@@ -41,3 +41,19 @@ def test_digamma_remainder_and_its_slope_match_mpmath():
 def test_log_gamma_variates(shape):
     draws = jax.jit(special.log_gamma_variates)(jax.random.key(0), jnp.full(50_000, shape))
     assert stats.kstest(draws, stats.loggamma(shape).cdf).pvalue > 1e-3
+
+
+def test_log_gamma_variates_keep_their_places_and_skip_impossible_shapes():
+    shapes = np.tile([0.01, 1.0, 50.0, 0.0, np.nan, np.inf, -1.0], (20_001, 1))
+    draws = np.asarray(jax.jit(special.log_gamma_variates)(jax.random.key(0), shapes))
+    assert not np.isfinite(draws[:, 3:]).any()
+    for column, shape in zip(draws.T[:3], shapes[0], strict=False):
+        assert stats.kstest(column, stats.loggamma(shape).cdf).pvalue > 1e-3
+
+
+def test_complements_of_the_exponential_match_mpmath():
+    x = np.geomspace(1e-30, 600, 300)
+    with mpmath.workdps(300):
+        exact = np.array([mpmath.log(1 - mpmath.exp(-t)) for t in x], float)
+    assert_allclose(special.log1mexp(jnp.array(x)), exact, rtol=4e-15)
+    assert_allclose(special.exp_complement(jnp.array(x)), -np.expm1(-x), rtol=4e-15)

@@ -1,4 +1,4 @@
-"""Simulation-based calibration (Talts et al. 2018) of every family.
+"""Simulation-based calibration (Talts et al. 2018) of every family without masses.
 
 Parameters come from the prior and data from NumPy's generators. If the posteriors are right,
 the rank of each true value among its posterior draws is uniform.
@@ -62,7 +62,8 @@ def rank_p_values(family, link, n, count, sampler="auto"):
 
 
 def main(count=2000):
-    cases = [(family, "identity" if family == "normal" else "logit") for family in FAMILIES]
+    continuous = [name for name, family in FAMILIES.items() if not family().masses]
+    cases = [(family, "identity" if family == "normal" else "logit") for family in continuous]
     runs = [(*case, n, count, "auto") for case in [*cases, ("beta", "cloglog")] for n in (6, 60)]
     runs += [(*case, 12, count // 4, sampler) for case in cases for sampler in ("hmc", "nuts")]
     right = True

@@ -7,12 +7,34 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import integrate, stats
-from scipy.special import betaln, expit, log_expit
+from scipy.special import betaln, expit, log_expit, logit
 
 PROBABILITIES = np.array([0.05, 0.5, 0.95])
 
 
-def log_density(family, z, location, spread):
+def log_depth(z):
+    """log(-log y), for the y whose logit is z."""
+    return np.where(z > 50, -z, np.log(-log_expit(np.minimum(z, 50))))
+
+
+def logit_at_depth(s):
+    """The inverse of `log_depth`."""
+    depth = np.exp(np.maximum(s, -50))
+    near = np.log(-np.expm1(-depth))
+    rest = np.where(depth < 1, near, np.log1p(-np.exp(-np.maximum(depth, 1))))
+    return np.where(s < -50, -s, -depth - rest)
+
+
+def power_logit(z, power):
+    """The logit of y^power."""
+    return logit_at_depth(log_depth(z) + np.log(power))
+
+
+def kumaraswamy_log_b(location, phi, quantile):
+    return np.log(-np.log1p(-quantile)) - log_depth(-power_logit(location, phi))
+
+
+def log_density(family, z, location, spread, quantile=0.5):
     """The log-density at z, given the location on z's scale and the log of the other parameter."""
     if family == "normal":
         return -spread - np.log(2 * np.pi) / 2 - ((z - location) / np.exp(spread)) ** 2 / 2
@@ -24,11 +46,18 @@ def log_density(family, z, location, spread):
         gap = expit(z) * expit(-location) - expit(-z) * expit(location)
         deviance = gap**2 / np.exp(log_y + log1m_y) / (expit(location) * expit(-location)) ** 2
         return -(np.log(2 * np.pi) + spread + 3 * (log_y + log1m_y) + deviance / other) / 2
-    variate = other * (z - location)
+    if family == "kumaraswamy":
+        log_b, power = kumaraswamy_log_b(location, other, quantile), power_logit(z, other)
+        return spread + log_b + power - log_y - np.exp(log_b + log_depth(-power))
+    if family == "unit_weibull":
+        log_scale = log_depth(location) - np.log(-np.log(quantile)) / other
+        variate = other * (log_depth(z) - log_scale)
+        return spread + variate - np.exp(variate) - log_depth(z) - log_y
+    variate = logit(quantile) + other * (z - location)
     return spread + log_expit(variate) + log_expit(-variate) - log_y - log1m_y
 
 
-def draw(family, rng, mu, other):
+def draw(family, rng, mu, other, quantile=0.5):
     """One response for each element of `mu`, on the scale that `log_density` takes."""
     if family == "normal":
         return rng.normal(mu, other)
@@ -40,7 +69,15 @@ def draw(family, rng, mu, other):
         odds = rng.wald(mu / (1 - mu), 1 / (other * (1 - mu) ** 2))
         extra = (rng.random(mu.shape) < mu) * other * mu**2 * rng.chisquare(1, mu.shape)
         return np.log(odds + extra)
-    return np.log(mu / (1 - mu)) + rng.logistic(size=mu.shape) / other
+    if family == "kumaraswamy":
+        # 1 - Y^phi is the 1 / b power of a uniform variable.
+        log_b = kumaraswamy_log_b(logit(mu), other, quantile)
+        rest = logit_at_depth(np.log(rng.exponential(size=mu.shape)) - log_b)
+        return power_logit(-rest, 1 / other)
+    if family == "unit_weibull":
+        scale = -np.log(mu) / (-np.log(quantile)) ** (1 / other)
+        return logit_at_depth(np.log(scale * rng.weibull(other, mu.shape)))
+    return np.log(mu / (1 - mu)) + (rng.logistic(size=mu.shape) - logit(quantile)) / other
 
 
 class Exact(NamedTuple):

@@ -5,9 +5,15 @@ from .api import Model as Model
 from .errors import DataError as DataError
 from .errors import FitWarning as FitWarning
 from .errors import ModelError as ModelError
+from .families import Inflated as Inflated
+from .formula.files import read_table as read_table
 from .inference.methods import MCMC as MCMC
 from .inference.methods import ML as ML
+from .results.comparison import bayes_factor as bayes_factor
+from .results.comparison import compare as compare
+from .results.comparison import likelihood_ratio as likelihood_ratio
 from .results.fit import Fit as Fit
+from .results.fit import load as load
 from .results.fits import Fits as Fits
 from .study.results import StudyResults as StudyResults
 from .study.study import Study as Study

@@ -3,26 +3,30 @@
 import secrets
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from simplax import runtime
+from simplax.assess.simulation import prior_predictive
 from simplax.errors import DataError, FitWarning, ModelError, Status, listed, whole_number
 from simplax.families import Family
 from simplax.formula import frames
 from simplax.formula.datasets import Datasets
 from simplax.formula.specification import Specification
-from simplax.inference.methods import Method, as_method
+from simplax.inference.methods import MCMC, Method, as_method
 from simplax.outcomes import Outcomes
 from simplax.report.progress import progress_bar
 from simplax.results.fit import Fit
 from simplax.results.fits import Fits
 
+if TYPE_CHECKING:
+    import xarray
+
 _REMEDIES = {
     Status.UNCONVERGED: "Do not use these estimates. A simpler model or firmer priors may help.",
-    Status.BOUNDARY: "The model fits some rows exactly, so its standard errors mean little.",
+    Status.BOUNDARY: "A standard error means little at an edge; a profile interval says more.",
     Status.UNIDENTIFIED: "The data cannot tell some parameters apart. Drop a term.",
 }
 
@@ -61,6 +65,11 @@ class Model:
         self._specification = Specification(
             formulas, family, links, priors, bounds, missing, response
         )
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of the data that the formulas use."""
+        return self._specification.columns
 
     def fit(
         self,
@@ -119,6 +128,21 @@ class Model:
             raise DataError("There are no data sets to fit.")
         return self._fit(frame, counts, labels, method, seed, progress)
 
+    def prior_predictive(
+        self, data: frames.Table, *, draws: int = 500, seed: int | None = None
+    ) -> "xarray.DataTree":
+        """Parameters drawn from the priors, and a response for each, as a tree for ArviZ.
+
+        The data give the covariates, and the scale of any default priors.
+        """
+        from simplax.results.idata import prior_tree
+
+        frame = frames.select(data, self.columns)
+        datasets = Datasets.code(self._specification, frame, np.array([len(frame)]))
+        stream = runtime.streams(np.zeros(1), _seed(seed), "prior")
+        drawn = prior_predictive(Outcomes(datasets, MCMC(), stream), draws)
+        return prior_tree(datasets.coder, datasets.frame, *drawn)
+
     def _fit(
         self,
         frame: pd.DataFrame,
@@ -128,16 +152,19 @@ class Model:
         seed: int | None,
         progress: bool,
     ) -> Fits:
-        method = as_method(method)
-        seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
+        method, seed = as_method(method), _seed(seed)
         datasets = Datasets.code(self._specification, frame, counts)
         streams = runtime.streams(np.arange(len(counts)), seed)
         with progress_bar(len(counts), progress) as report:
-            return Fits(Outcomes(datasets, method, streams, progress=report), labels, seed)
+            return Fits(Outcomes(datasets, method, streams).run(report), labels, seed)
 
     def __repr__(self) -> str:
         formulas = ", ".join(map(repr, self._specification.formulas))
         return f"Model({formulas}, family={self._specification.family})"
+
+
+def _seed(seed: int | None) -> int:
+    return secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
 
 
 def _split(frame: pd.DataFrame, by: str) -> tuple[pd.DataFrame, np.ndarray, pd.Index]:

@@ -1,9 +1,11 @@
 """How simplax reports that something is wrong, and the checks of options that many parts share."""
 
 import enum
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from difflib import get_close_matches
+from numbers import Real
 from typing import Any
 
 
@@ -32,6 +34,10 @@ class Status(enum.StrEnum):
         return repr(self.value)
 
 
+USABLE = (Status.OK.value, Status.BOUNDARY.value)
+"""The statuses of fits whose estimates count, in a study or a bootstrap."""
+
+
 def listed(items: Iterable[object], most: int = 12) -> str:
     """Join items for a message, cutting a long list short."""
     texts = [repr(str(item)) if isinstance(item, str) else str(item) for item in items]
@@ -52,6 +58,12 @@ def whole_number(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise ModelError(f"{name} is {value!r}. Give a whole number of at least {least}.")
     return int(value.__index__())
+
+
+def number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise ModelError(f"{name} is {value!r}. Give a finite number.")
+    return float(value) + 0.0
 
 
 def probability(name: str, value: object) -> float:

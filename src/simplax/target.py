@@ -71,6 +71,10 @@ class Target(eqx.Module):
         """New responses, drawn from the model at a position."""
         raise NotImplementedError(f"{type(self).__name__} does not define simulate.")
 
+    def position_of(self, values: Float[Array, " parameters"]) -> Position:
+        """The inverse of `constrain`."""
+        raise NotImplementedError(f"{type(self).__name__} does not define position_of.")
+
     def on_boundary(self, position: Position) -> Bool[Array, ""]:
         """Whether a position is, to rounding, at the edge of the parameter space."""
         return jnp.array(False)

@@ -10,22 +10,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 from scipy.special import expit, log_expit, logit
 
+import simplax as sx
 from simplax import runtime
 from simplax.families import FAMILIES
 from simplax.families.links import LINKS, UNIT
+from simplax.families.quantile import QuantileFamily
 from validation import reference
 
 pytestmark = pytest.mark.usefixtures("float64")
 every_family = pytest.mark.parametrize("name", [n for n, f in FAMILIES.items() if not f().masses])
+QUANTILE_FAMILIES = [name for name, kind in FAMILIES.items() if issubclass(kind, QuantileFamily)]
+by_quantile = pytest.mark.parametrize("name", QUANTILE_FAMILIES)
 SETTINGS = [(-1.4, 1.1), (2.2, -0.7), (0.0, 3.0), (-4.0, 0.5)]
 
 
 @functools.cache
-def kernel(name, method):
-    family = FAMILIES[name]()
+def kernel(name, method, *options):
+    family = FAMILIES[name](*options)
     if method in ("log_density", "cdf", "sf"):
         return jax.jit(lambda z, *rest: getattr(family, method)(family.encode(z), *rest))
     return jax.jit(getattr(family, method))
@@ -41,7 +45,9 @@ def working_density(name, z, mu, spread):
 @given(z=st.floats(-12, 12), mu=st.floats(-8, 8), spread=st.floats(-5, 8))
 def test_log_density_is_the_textbook_one(name, z, mu, spread):
     found = kernel(name, "log_density")(z, mu, spread)
-    assert_allclose(found, reference.log_density(name, z, mu, spread), rtol=1e-9, atol=1e-9)
+    with np.errstate(over="ignore"):
+        expected = reference.log_density(name, z, mu, spread)
+    assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
 
 
 def precise_log_density(name, z, mu, spread):
@@ -56,6 +62,12 @@ def precise_log_density(name, z, mu, spread):
     if name == "llogistic":
         cdf = 1 / (1 + mpmath.exp(-other * (z - mu)))
         return mpmath.log(other * cdf * (1 - cdf) / (y * (1 - y)))
+    if name == "kumaraswamy":
+        b = mpmath.log(0.5) / mpmath.log1p(-(m**other))
+        return mpmath.log(other * b * y ** (other - 1)) + (b - 1) * mpmath.log1p(-(y**other))
+    if name == "unit_weibull":
+        hazard = mpmath.log(2) * (mpmath.log(y) / mpmath.log(m)) ** other
+        return mpmath.log(other * hazard / (-y * mpmath.log(y))) - hazard
     return mpmath.log(mpmath.npdf(z, mu, other))
 
 
@@ -75,6 +87,8 @@ def test_two_derivatives_match_mpmath_even_at_zero_and_in_the_tails(name):
             (0.504, 0.5, 12.0),
             (0.506, 0.5, 12.0),
         ]
+    if name in ("kumaraswamy", "unit_weibull"):
+        points += [(35.0, 30.0, 1.0), (60.0, 45.0, -1.0), (-30.01, -30.0, 4.0), (-900.0, 2.0, -1.0)]
 
     def function(at):
         return kernel(name, "log_density")(*at)
@@ -103,7 +117,7 @@ def test_two_derivatives_match_mpmath_even_at_zero_and_in_the_tails(name):
 @every_family
 @pytest.mark.parametrize(("mu", "spread"), SETTINGS)
 def test_cdf_and_moments_match_quadrature(name, mu, spread):
-    z = reference.stretched(mu, 0.02, 2000 if name in ("beta", "llogistic") else 300, 40_001)
+    z = reference.stretched(mu, 0.02, 300 if name in ("simplex", "normal") else 20_000, 40_001)
     density = working_density(name, z, mu, spread)
     cdf = integrate.cumulative_simpson(density, x=z, initial=0)
     near = np.flatnonzero(np.abs(z) < 500)[::500]
@@ -141,6 +155,77 @@ def test_sampler_follows_the_cdf(name, mu, spread):
     key = runtime.as_key(jnp.uint64(7))
     draws = kernel(name, "sample")(key, jnp.full(size, mu), jnp.full(size, spread))
     assert stats.kstest(kernel(name, "cdf")(draws, mu, spread), "uniform").pvalue > 1e-3
+
+
+@every_family
+def test_quantiles_at_the_edges(name):
+    found = kernel(name, "icdf")(np.array([0, 1, np.nan, -0.1, 1.1]), 0.3, 1.0)
+    assert_allclose(found, [-np.inf, np.inf, np.nan, np.nan, np.nan])
+
+
+@every_family
+def test_quantiles_far_into_the_tails(name):
+    p = np.array([1e-100, 1e-12, 0.01, 0.4])[:, None, None]
+    mu, spread = np.array([-6.0, -1.0, 0.0, 5.0])[:, None], np.array([-3.0, 0.0, 2.0, 4.0])
+    upper = 1 - np.maximum(p, 1e-12)
+    for method, level, tail in (("cdf", p, p), ("sf", upper, 1 - upper)):
+        z = kernel(name, "icdf")(level, mu, spread)
+        assert_allclose(kernel(name, method)(z, mu, spread) / tail, 1, rtol=1e-9)
+
+
+def test_beta_tails_match_mpmath_where_the_fraction_is_slowest_and_where_y_underflows():
+    shapes = [0.05, 0.5, 2.5, 20.5, 300.5]
+    cases = [(np.log((a + 1) / (b + 1)) - 1e-9, a, b) for a in shapes for b in shapes]
+    # One at a time, as the slowest element sets the length of the fraction for a whole array.
+    for z, a, b in [*cases, (-2000.0, 0.05, 2.5), (-1e6, 1e-4, 0.5), (-3.0, 100.5, 20.5)]:
+        with mpmath.workdps(40):
+            exact = float(mpmath.betainc(a, b, 0, 1 / (1 + mpmath.exp(-z)), regularized=True))
+        mu, phi = np.log(a / b), np.log(a + b)
+        assert_allclose(kernel("beta", "cdf")(z, mu, phi), exact, rtol=1e-12)
+        assert_allclose(kernel("beta", "sf")(-z, -mu, phi), exact, rtol=1e-12)
+
+
+@by_quantile
+@pytest.mark.parametrize("quantile", [0.1, 0.9])
+def test_mu_is_the_chosen_quantile(name, quantile):
+    mu, phi = np.array([-800.0, -30.0, -1.0, 4.0, 30.0, 800.0]), 1.5
+    assert_allclose(kernel(name, "cdf", quantile)(mu, mu, phi), quantile, rtol=1e-11)
+    assert_allclose(kernel(name, "icdf", quantile)(quantile, mu, phi), mu, rtol=1e-11)
+    expected = reference.log_density(name, mu - 0.1, mu, phi, quantile)
+    assert_allclose(kernel(name, "log_density", quantile)(mu - 0.1, mu, phi), expected, rtol=1e-10)
+
+
+@by_quantile
+@pytest.mark.parametrize("mu", [-7.0, 0.3, 7.0])
+@pytest.mark.parametrize("phi", [-1.0, -0.01, 0.01, 3.0, 12.0])
+def test_moments_keep_their_relative_precision_at_any_shape(name, mu, phi):
+    z = reference.stretched(mu, 0.01 * np.exp(-phi), 1e7, 20_001)
+    weights = working_density(name, z, mu, phi) * np.gradient(z)
+    weights /= weights.sum()
+    assert_allclose(kernel(name, "mean")(mu, phi), weights @ expit(z), rtol=1e-9)
+    small = expit(-np.sign(mu) * z)
+    variance = weights @ (small - weights @ small) ** 2
+    assert_allclose(kernel(name, "variance")(mu, phi), variance, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("name", "quantile"), [("kumaraswamy", 0.1), ("unit_weibull", 0.9)])
+def test_starts_reach_the_maximum_with_a_light_tail(name, quantile):
+    rng = np.random.default_rng(0)
+    truths = [(mu, phi) for mu in (0.001, 0.4, 0.999) for phi in (0.3, 3.0, 50.0)] * 2
+    samples = [reference.draw(name, rng, np.full(60, mu), phi, quantile) for mu, phi in truths]
+    for z in samples[len(samples) // 2 :]:
+        z[0] = z.max() + 10 if name == "kumaraswamy" else z.min() - 10
+    model = sx.Model("y", family=FAMILIES[name](quantile), response="logit")
+    fits = model.fit_many([{"y": z} for z in samples], method="ml", progress=False)
+    for fit, z, (mu, _) in zip(fits, samples, truths, strict=True):
+        with np.errstate(all="ignore"):
+            best = optimize.minimize(
+                lambda at, z=z: -reference.log_density(name, z, *at, quantile).sum(),
+                [logit(mu), -1],
+                method="Nelder-Mead",
+            )
+        assert fit.status == "ok"
+        assert_allclose(fit.loglik, -best.fun, rtol=1e-12, atol=1e-3)
 
 
 INVERSES = {

@@ -5,8 +5,17 @@ They compute at JAX's current precision: call `numpyro.enable_x64()` for float64
 
 from numpyro.distributions import Normal
 
-from simplax.distributions.bounded import Beta, Simplex
+from simplax.distributions.bounded import Beta, Kumaraswamy, Simplex, UnitWeibull
 from simplax.distributions.llogistic import LLogistic
 from simplax.distributions.priors import LogStudentT, SquaredUniform
 
-__all__ = ["Beta", "LLogistic", "LogStudentT", "Normal", "Simplex", "SquaredUniform"]
+__all__ = [
+    "Beta",
+    "Kumaraswamy",
+    "LLogistic",
+    "LogStudentT",
+    "Normal",
+    "Simplex",
+    "SquaredUniform",
+    "UnitWeibull",
+]

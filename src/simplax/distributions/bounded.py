@@ -1,6 +1,6 @@
 """NumPyro distributions on (0, 1), each a thin wrapper around its family's kernels."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
@@ -9,6 +9,7 @@ from numpyro.distributions.util import promote_shapes, validate_sample
 
 from simplax import families, special
 from simplax.families.base import Proportion
+from simplax.families.quantile import QuantileFamily
 
 OPEN_UNIT_INTERVAL = constraints.open_interval(0.0, 1.0)
 
@@ -102,3 +103,51 @@ class Simplex(Bounded):
         self, mu: ArrayLike, sigma2: ArrayLike, *, validate_args: bool | None = None
     ) -> None:
         super().__init__(mu, sigma2, validate_args=validate_args)
+
+
+class ByQuantile(Bounded):
+    """A law whose `mu` is the median, or the given quantile, and whose `phi` is a shape."""
+
+    arg_constraints = {"mu": OPEN_UNIT_INTERVAL, "phi": constraints.positive}  # noqa: RUF012
+    pytree_aux_fields = ("family",)
+    family_type: ClassVar[type[QuantileFamily]]
+    phi: Array
+
+    def __init__(
+        self,
+        mu: ArrayLike,
+        phi: ArrayLike,
+        quantile: float = 0.5,
+        *,
+        validate_args: bool | None = None,
+    ) -> None:
+        self.family = self.family_type(quantile)
+        super().__init__(mu, phi, validate_args=validate_args)
+
+    @property
+    def median(self) -> Array:
+        return self.icdf(0.5)
+
+
+class Kumaraswamy(ByQuantile):
+    """F(y) = 1 - (1 - y^phi)^b, with b = log(1 - quantile) / log(1 - mu^phi).
+
+    `mu` is the median, or the given quantile. NumPyro's `Kumaraswamy(phi, b)` is the same law.
+
+    >>> round(float(Kumaraswamy(0.5, 1.0).cdf(0.3)), 4)
+    0.3
+    """
+
+    family_type = families.Kumaraswamy
+
+
+class UnitWeibull(ByQuantile):
+    """F(y) = quantile^((log y / log mu)^phi), so that -log Y is Weibull with shape phi.
+
+    `mu` is the median, or the given quantile.
+
+    >>> round(float(UnitWeibull(0.5, 2.0).cdf(0.25)), 4)
+    0.0625
+    """
+
+    family_type = families.UnitWeibull

@@ -2,14 +2,14 @@
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
-from numpyro.distributions import TransformedDistribution, constraints, transforms
+from numpyro.distributions import TransformedDistribution, transforms
 
 from simplax import families, special
-from simplax.distributions.bounded import OPEN_UNIT_INTERVAL, Bounded, as_float
+from simplax.distributions.bounded import ByQuantile, as_float
 from simplax.families.links import LOGIT
 
 
-class LLogistic(Bounded):
+class LLogistic(ByQuantile):
     """F(y) = expit(logit quantile + phi (logit y - logit mu)).
 
     `mu` is the median, or the given quantile, and `phi` the shape. They are the m and b of
@@ -20,20 +20,7 @@ class LLogistic(Bounded):
     (0.8344, 0.1777)
     """
 
-    arg_constraints = {"mu": OPEN_UNIT_INTERVAL, "phi": constraints.positive}  # noqa: RUF012
-    pytree_aux_fields = ("family",)
-    phi: Array
-
-    def __init__(
-        self,
-        mu: ArrayLike,
-        phi: ArrayLike,
-        quantile: float = 0.5,
-        *,
-        validate_args: bool | None = None,
-    ) -> None:
-        self.family = families.LLogistic(quantile)
-        super().__init__(mu, phi, validate_args=validate_args)
+    family_type = families.LLogistic
 
     @classmethod
     def from_delta(cls, delta: ArrayLike, phi: ArrayLike) -> "LLogistic":
@@ -58,10 +45,6 @@ class LLogistic(Bounded):
     def alpha(self) -> Array:
         return special.expit(self.delta)
 
-    @property
-    def median(self) -> Array:
-        return self.icdf(0.5)
-
     def moment(self, order: float) -> Array:
         """E[Y^order], for a positive order."""
         return self.family.moment(order, *self.coordinates)
@@ -71,11 +54,12 @@ class LLogistic(Bounded):
         """The interior mode, which exists for phi > 1; NaN otherwise."""
         phi, delta = jnp.broadcast_arrays(self.phi, self.delta)
 
-        def descent(logit: Array) -> tuple[Array, Array]:
+        def descent(logit: Array) -> tuple[Array, Array, Array]:
             # Minus the slope of the log-density in logit y is phi (2F - 1) - (2y - 1).
             lean = jnp.tanh(logit / 2)
             slope = phi - phi * (1 - lean**2) / (phi**2 - lean**2)
-            return delta + phi * logit - 2 * jnp.arctanh(lean / phi), slope
+            bend = lean * (1 - lean**2) * phi * (phi**2 - 1) / (phi**2 - lean**2) ** 2 / slope
+            return delta + phi * logit - 2 * jnp.arctanh(lean / phi), slope, bend
 
         start = jnp.where(phi > 1, -delta / phi, jnp.nan)
         return special.expit(special.increasing_root(descent, start, 700.0))

@@ -7,15 +7,37 @@ from simplax.errors import from_table
 from simplax.families.base import Family
 from simplax.families.beta import Beta
 from simplax.families.inflated import Inflated
+from simplax.families.kumaraswamy import Kumaraswamy
 from simplax.families.llogistic import LLogistic
 from simplax.families.normal import Normal
 from simplax.families.ordered_beta import OrderedBeta
 from simplax.families.simplex import Simplex
+from simplax.families.unit_weibull import UnitWeibull
 
-__all__ = ["Beta", "Family", "Inflated", "LLogistic", "Normal", "OrderedBeta", "Simplex"]
+__all__ = [
+    "Beta",
+    "Family",
+    "Inflated",
+    "Kumaraswamy",
+    "LLogistic",
+    "Normal",
+    "OrderedBeta",
+    "Simplex",
+    "UnitWeibull",
+]
 
 FAMILIES: dict[str, Any] = {
-    family.name: family for family in (Beta, Simplex, LLogistic, Normal, OrderedBeta, Inflated)
+    family.name: family
+    for family in (
+        Beta,
+        Simplex,
+        LLogistic,
+        Kumaraswamy,
+        UnitWeibull,
+        Normal,
+        OrderedBeta,
+        Inflated,
+    )
 }
 
 

@@ -12,6 +12,10 @@ from simplax import special
 from simplax.errors import options_of
 from simplax.families.links import Scale
 
+# Where log(1 - y) is below this, -log y and 1 - y are the same float.
+_CLOSE = -40.0
+_LARGEST_LOGIT = 1e30
+
 
 class Proportion(NamedTuple):
     """A number in (0, 1), held as two logs so that it never rounds to either end."""
@@ -27,9 +31,27 @@ class Proportion(NamedTuple):
     def from_value(cls, value: Array) -> "Proportion":
         return cls(jnp.log(value), jnp.log1p(-value))
 
+    @classmethod
+    def from_loglog(cls, loglog: Array) -> "Proportion":
+        """The inverse of `loglog`."""
+        close = loglog < _CLOSE
+        depth = jnp.exp(loglog)
+        return cls(-depth, jnp.where(close, loglog, special.log1mexp(jnp.where(close, 1, depth))))
+
     @property
     def logit(self) -> Array:
         return self.log - self.log1m
+
+    @property
+    def loglog(self) -> Array:
+        """log(-log y), even where log y underflows."""
+        close = self.log1m < _CLOSE
+        return jnp.where(close, self.log1m, special.log(jnp.where(close, 1, -self.log)))
+
+    @property
+    def mirror(self) -> "Proportion":
+        """1 - y."""
+        return Proportion(self.log1m, self.log)
 
 
 @dataclass(frozen=True)
@@ -149,6 +171,14 @@ class MeanFamily(Family):
 
     bounded = True
 
+    @abc.abstractmethod
+    def logit_score(self, logit: Array, mu: Array, spread: Array) -> Array:
+        """The slope of the log-density of logit Y."""
+
+    @abc.abstractmethod
+    def guess_quantile(self, p: Array, mu: Array, spread: Array) -> Array:
+        """A rough `icdf`, for p in (0, 1/2]."""
+
     def guess_location(self, working: Float[Array, " rows"], weights: Array) -> Array:
         # A U-shaped law has huge logits, whose average says little about its mean.
         centre = special.log(
@@ -163,7 +193,7 @@ class MeanFamily(Family):
         return mu + jnp.clip(step, -6, 6), p * q
 
     def sf(self, y: Proportion, mu: Array, spread: Array) -> Array:
-        return self.cdf(Proportion(y.log1m, y.log), -mu, spread)
+        return self.cdf(y.mirror, -mu, spread)
 
     def icdf(self, p: Array, mu: Array, spread: Array) -> Array:
         p, mu, spread = jnp.broadcast_arrays(p, mu, spread)
@@ -171,12 +201,12 @@ class MeanFamily(Family):
         side = jnp.where(p > 0.5, -1, 1)
         mu, tail = side * mu, jnp.minimum(p, 1 - p)
 
-        def excess(logit: Array) -> tuple[Array, Array]:
+        def excess(logit: Array) -> tuple[Array, Array, Array]:
             y = Proportion.from_logit(logit)
-            log_cdf = jnp.log(self.cdf(y, mu, spread))
-            log_slope = self.log_density(y, mu, spread) + y.log + y.log1m - log_cdf
-            return log_cdf - jnp.log(tail), jnp.exp(log_slope)
+            log_cdf = special.log(self.cdf(y, mu, spread))
+            slope = jnp.exp(self.log_density(y, mu, spread) + y.log + y.log1m - log_cdf)
+            return log_cdf - special.log(tail), slope, self.logit_score(logit, mu, spread) - slope
 
-        limit = -float(jnp.finfo(mu.dtype).minexp) * 0.69
-        root = special.increasing_root(excess, mu, limit)
-        return side * jnp.where(tail > 0, root, jnp.where(tail == 0, -jnp.inf, jnp.nan))
+        start = jnp.where(tail > 0, self.guess_quantile(tail, mu, spread), jnp.nan)
+        root = special.increasing_root(excess, start, _LARGEST_LOGIT)
+        return side * jnp.where(tail == 0, -jnp.inf, root)

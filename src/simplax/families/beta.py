@@ -1,10 +1,13 @@
 """The beta family, by mean and precision."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import betainc, ndtr
+from jax import lax
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, PRNGKeyArray
 
 from simplax import special
@@ -79,7 +82,59 @@ def _saddlepoint_cdf(y: Proportion, logit_mu: Array, phi: Array) -> Array:
     score = scale * jnp.expm1(t) / (1 + p * jnp.expm1(t))
     near_mean = (q - p) / (3 * scale) - root * (1 - p * q) / (12 * scale**2)
     correction = jnp.where(jnp.abs(t) < 1e-4, near_mean, 1 / root - 1 / score)
-    return ndtr(root) + jnp.exp(-(root**2 + special.LOG_2PI) / 2) * correction
+    return special.ndtr(root) + jnp.exp(-(root**2 + special.LOG_2PI) / 2) * correction
+
+
+def _shapes(logit_mu: Array, log_phi: Array) -> tuple[Array, Array]:
+    return special.expit(logit_mu) * jnp.exp(log_phi), special.expit(-logit_mu) * jnp.exp(log_phi)
+
+
+def _logit_density(y: Proportion, logit_mu: Array, log_phi: Array) -> Array:
+    """The density of logit Y, which is y^a (1 - y)^b / B(a, b)."""
+    # The kernel's rounding error grows with the logs of y, in which the answer is linear.
+    held = Proportion(jnp.maximum(y.log, -80), jnp.maximum(y.log1m, -80))
+    a, b = _shapes(logit_mu, log_phi)
+    beyond = a * (y.log - held.log) + b * (y.log1m - held.log1m)
+    return jnp.exp(_log_density(held, logit_mu, log_phi) + held.log + held.log1m + beyond)
+
+
+def _cdf(y: Proportion, logit_mu: Array, log_phi: Array) -> Array:
+    a, b = _shapes(logit_mu, log_phi)
+    x, rest = jnp.exp(y.log), jnp.exp(y.log1m)
+    gap = a * rest - b * x
+    # Above (a + 1) / (a + b + 2), the fraction converges faster for the other tail.
+    mirror = gap < x - rest
+    # It needs ever more terms, and loses digits, as both shapes grow.
+    sharp = jnp.minimum(a, b) > 1e5
+    a, b = jnp.where(sharp, 1, a), jnp.where(sharp, 1, b)
+    tail = _logit_density(y, logit_mu, log_phi) * special.beta_fraction(
+        *(jnp.where(mirror, *pair) for pair in ((b, a), (a, b), (rest, x), (-gap, gap)))
+    )
+    cdf = jnp.clip(jnp.where(mirror, 1 - tail, tail), 0, 1)
+    return lax.cond(
+        sharp.any(),
+        lambda: jnp.where(sharp, _saddlepoint_cdf(y, logit_mu, jnp.exp(log_phi)), cdf),
+        lambda: cdf,
+    )
+
+
+_differentiable_cdf = jax.custom_jvp(_cdf)
+
+
+@functools.partial(_differentiable_cdf.defjvp, symbolic_zeros=True)
+def _cdf_jvp(primals: tuple[Proportion, Array, Array], tangents: Any) -> tuple[Array, Array]:
+    """Reverse mode cannot pass the fraction's loop, so the slope in y comes from the density."""
+
+    def filled(tangent: Any) -> Array:
+        is_zero = isinstance(tangent, SymbolicZero)
+        return jnp.zeros(tangent.shape, tangent.dtype) if is_zero else tangent
+
+    (y, *coordinates), (y_dot, *dots) = primals, tangents
+    by_y = _logit_density(*primals) * Proportion(*map(filled, y_dot)).logit
+    if all(isinstance(dot, SymbolicZero) for dot in dots):
+        return _differentiable_cdf(*primals), by_y
+    cdf, by_coordinates = jax.jvp(functools.partial(_cdf, y), coordinates, [*map(filled, dots)])
+    return cdf, by_y + by_coordinates
 
 
 @dataclass(frozen=True)
@@ -99,22 +154,34 @@ class Beta(MeanFamily):
         return _log_density(y, mu, phi)
 
     def cdf(self, y: Proportion, mu: Array, phi: Array) -> Array:
-        phi = jnp.exp(phi)
-        a, b = special.expit(mu) * phi, special.expit(-mu) * phi
-        # The continued fraction needs ever more terms, and loses digits, as both shapes grow.
-        sharp = jnp.minimum(a, b) > 1e5
-        a, b = jnp.where(sharp, 1, a), jnp.where(sharp, 1, b)
-        # Very near 1, y has lost the digits that 1 - y still holds.
-        mirror = (y.log1m < -10) & (y.logit > mu)
-        x = jnp.exp(jnp.where(mirror, y.log1m, y.log))
-        fraction = betainc(jnp.where(mirror, b, a), jnp.where(mirror, a, b), x)
-        fraction = jnp.where(mirror, 1 - fraction, fraction)
-        return jnp.where(sharp, _saddlepoint_cdf(y, mu, phi), fraction)
+        return _differentiable_cdf(y, mu, phi)
+
+    def logit_score(self, logit: Array, mu: Array, phi: Array) -> Array:
+        a, b = _shapes(mu, phi)
+        return a * special.expit(-logit) - b * special.expit(logit)
+
+    def guess_quantile(self, p: Array, mu: Array, phi: Array) -> Array:
+        a, b = _shapes(mu, phi)
+        # The Cornish-Fisher expansion of Fisher's z, which needs both shapes well above 1/2.
+        for_a, for_b = (1 / (2 * jnp.maximum(shape, 1) - 1) for shape in (a, b))
+        z, h = special.rough_ndtri(p), 2 / (for_a + for_b)
+        excess = (z**2 - 3) / 6
+        skew = (for_b - for_a) * (excess + 5 / 6 - 2 / (3 * h))
+        central = mu + 2 * (z * jnp.sqrt(h + excess) / h + skew)
+        # The tails of logit Y approach exponentials, which bound the quantile from both sides.
+        mean = Proportion.from_logit(mu)
+        log_beta = (a - 1) * mean.log + (b - 1) * mean.log1m - _log_density(mean, mu, phi)
+        lowest = (special.log(p * a) + log_beta) / a
+        highest = -(special.log((1 - p) * b) + log_beta) / b
+        # Far enough out, the bound is also the better guess.
+        is_low = lowest + special.log((a + b) / (a + 1)) < -1.5
+        is_high = special.log((a + b) / (b + 1)) - highest < -1.5
+        inner = jnp.clip(central, lowest, highest)
+        return jnp.where(is_low, lowest, jnp.where(is_high, highest, inner))
 
     def sample(self, key: PRNGKeyArray, mu: Array, phi: Array) -> Array:
-        shapes = special.expit(jnp.stack([mu, -mu], axis=-1)) * jnp.exp(phi)[..., None]
-        logs = special.log_gamma_variates(key, shapes)
-        return logs[..., 0] - logs[..., 1]
+        first, second = special.log_gamma_variates(key, jnp.stack(_shapes(mu, phi)))
+        return first - second
 
     def variance(self, mu: Array, phi: Array) -> Array:
         return special.expit(mu) * special.expit(-mu) * special.expit(-phi)

@@ -1,6 +1,5 @@
 """Any bounded family, with masses on exactly 0 or 1."""
 
-import functools
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -86,9 +85,10 @@ class Inflated(MassFamily):
         fixed = {name: own.pop(name) for name in self._constants}
         # The constants take their shares first, and the odds divide what is left.
         inside = special.log1p(-sum(map(special.expit, fixed.values()))) if fixed else 0
-        inside -= functools.reduce(
-            lambda total, odds: total + special.softplus(odds - total), own.values(), 0
-        )
+        log_total: Any = 0
+        for odds in own.values():
+            log_total += special.softplus(odds - log_total)
+        inside -= log_total
         logs = {name: inside + odds for name, odds in own.items()}
         logs |= {name: -special.softplus(-logit) for name, logit in fixed.items()}
         return Shares(logs.get("zero", -jnp.inf), inside, logs.get("one", -jnp.inf))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import ndtr, ndtri
+from jax.scipy.special import ndtri
 from jaxtyping import Array, PRNGKeyArray
 
 from simplax import special
@@ -26,7 +26,7 @@ class Normal(Family):
         return -sigma - (special.LOG_2PI + ((y - mu) * jnp.exp(-sigma)) ** 2) / 2
 
     def cdf(self, y: Array, mu: Array, sigma: Array) -> Array:
-        return ndtr((y - mu) * jnp.exp(-sigma))
+        return special.ndtr((y - mu) * jnp.exp(-sigma))
 
     def sf(self, y: Array, mu: Array, sigma: Array) -> Array:
         return self.cdf(-y, -mu, sigma)

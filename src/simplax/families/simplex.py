@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import jax.numpy as jnp
-from jax.scipy.special import erfcx, ndtr, ndtri
+from jax.scipy.special import erfcx, ndtri
 from jaxtyping import Array, PRNGKeyArray
 
 from simplax import special
@@ -55,7 +55,22 @@ class Simplex(MeanFamily):
         half, width = (y.logit - mu) / 2, _width(mu, sigma2)
         r, x = 2 * jnp.sinh(half) / width, math.sqrt(2) * jnp.cosh(half) / width
         scaled = jnp.where(x < 10, erfcx(x), (1 - _erfcx_deficit(x)) / (math.sqrt(math.pi) * x))
-        return jnp.clip(ndtr(r) - jnp.tanh(mu / 2) / 2 * jnp.exp(-r * r / 2) * scaled, 0, 1)
+        skew = jnp.tanh(mu / 2) / 2 * jnp.exp(-r * r / 2) * scaled
+        return jnp.clip(special.ndtr(r) - skew, 0, 1)
+
+    def logit_score(self, logit: Array, mu: Array, sigma2: Array) -> Array:
+        return jnp.tanh(logit / 2) / 2 - jnp.sinh(logit - mu) / _width(mu, sigma2) ** 2
+
+    def guess_quantile(self, p: Array, mu: Array, sigma2: Array) -> Array:
+        # The cdf is a normal one, times a factor that changes slowly and is nearly algebraic.
+        def mills_ratio(square: Array) -> Array:
+            return 2 / (jnp.sqrt(square) + jnp.sqrt(square + 8 / math.pi))
+
+        width, square = _width(mu, sigma2), special.rough_ndtri(p) ** 2
+        factor = 1 - jnp.tanh(mu / 2) * mills_ratio(square + 4 / width**2) / mills_ratio(square)
+        r = special.rough_ndtri(jnp.minimum(p / jnp.maximum(factor, 0), 0.75))
+        sinh = jnp.abs(r) * width / 2
+        return mu + 2 * jnp.sign(r) * special.log1p(sinh + sinh**2 / (1 + jnp.hypot(1, sinh)))
 
     def sample(self, key: PRNGKeyArray, mu: Array, sigma2: Array) -> Array:
         # d / sigma2 is chi-squared on one degree of freedom. That fixes the distance between

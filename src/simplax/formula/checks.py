@@ -1,7 +1,7 @@
 """Finding the rows that a model cannot use, and saying why."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,8 @@ import scipy.linalg
 
 from simplax.errors import DataError, listed
 from simplax.formula.specification import Specification
+
+MISSING, UNDEFINED = "missing values", "the response is out of range or not finite"
 
 
 class Fault(NamedTuple):
@@ -39,7 +41,7 @@ def missing_values(frame: pd.DataFrame) -> Fault:
             'Fill them in, or pass missing="drop" to the model to leave those rows out.'
         )
 
-    return Fault("missing values", absent.any(axis=1), explain)
+    return Fault(MISSING, absent.any(axis=1), explain)
 
 
 def numbers_as_text(column: pd.Series) -> Fault:
@@ -92,10 +94,13 @@ def response_faults(
     specification: Specification, frame: pd.DataFrame, y: np.ndarray
 ) -> Iterator[Fault]:
     name, family = f"The response {specification.response.text!r}", specification.family
-    yield _not_finite(frame, name, y)._replace(reason="the response is out of range or not finite")
-    if not family.bounded or specification.given_as_logit:
+    # A logit is infinite on a bound.
+    finite = np.where(np.isinf(y), 0, y) if specification.given_as_logit else y
+    yield _not_finite(frame, name, finite)._replace(reason=UNDEFINED)
+    if not family.bounded:
         return
-    lower, upper = specification.bounds
+    lower, upper = (-np.inf, np.inf) if specification.given_as_logit else specification.bounds
+    barred = {bound: end for bound, end in enumerate((lower, upper)) if bound not in family.masses}
 
     def outside(positions: np.ndarray) -> str:
         percent = (lower, upper) == (0, 1) and y[positions].min() > 1 and y[positions].max() <= 100
@@ -110,31 +115,42 @@ def response_faults(
         )
 
     def on_bound(positions: np.ndarray) -> str:
+        found = {bound: positions[y[positions] == end] for bound, end in barred.items()}
+        found = {bound: at for bound, at in found.items() if len(at)}
         counts = [
-            f"{len(at)} equal to {bound:g} ({_rows(frame, at)})"
-            for bound in (lower, upper)
-            if len(at := positions[y[positions] == bound])
+            f"{len(at)} equal to {barred[bound]:g} ({_rows(frame, at)})"
+            for bound, at in found.items()
         ]
+        inflated = f'sx.Inflated("{family.interior.name}", at={sorted({*family.masses, *found})})'
         return (
             f"{name} has values on its bounds: {' and '.join(counts)}. The {family.name} family "
-            "has no density there, and simplax never nudges values. Such data need an inflated "
-            'or ordered beta model; of the families here, only "normal" accepts them. If the '
-            'values were only rounded to a bound, give their logits with response="logit".'
+            "has no density there, and simplax never nudges values. The families that accept them "
+            f'are {inflated}, "ordered_beta" and "normal". If the values were only rounded to a '
+            'bound, give their logits with response="logit".'
         )
 
     yield Fault("the response is outside its bounds", (y < lower) | (y > upper), outside)
-    yield Fault("the response is on a bound", (y == lower) | (y == upper), on_bound)
+    yield Fault("the response is on a bound", np.isin(y, list(barred.values())), on_bound)
 
 
 def constant_response(specification: Specification, y: np.ndarray, owner: np.ndarray) -> Fault:
-    """The rows of each data set whose response never varies."""
-    changes = (y[1:] != y[:-1]) & (owner[1:] == owner[:-1])
-    varies = np.bincount(owner[1:][changes], minlength=owner.max(initial=0) + 1) > 0
+    """The rows of each data set whose response never varies, any values on its bounds aside."""
+    inside: Any = slice(None)
+    if specification.family.masses:
+        inside = np.isfinite(specification.to_working(y))
+    changes = (np.diff(y[inside]) != 0) & (np.diff(owner[inside]) == 0)
+    varies = np.bincount(owner[inside][1:][changes], minlength=owner.max(initial=0) + 1) > 0
 
     def explain(positions: np.ndarray) -> str:
+        name = f"The response {specification.response.text!r}"
+        if (y[positions] != y[positions[0]]).any():
+            return (
+                f"{name} takes only the values {listed(np.unique(y[positions]).tolist())}. A fit "
+                "needs at least two different values strictly between the bounds."
+            )
         return (
-            f"The response {specification.response.text!r} is constant: it is {y[positions[0]]:g} "
-            f"in every row ({len(positions)} in all). A fit needs at least two different values."
+            f"{name} is constant: it is {y[positions[0]]:g} in every row ({len(positions)} in "
+            "all). A fit needs at least two different values."
         )
 
     return Fault("the response is constant", ~varies[owner], explain)

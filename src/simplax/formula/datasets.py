@@ -123,8 +123,30 @@ class Datasets:
         )
 
     @cached_property
+    def response(self) -> np.ndarray:
+        """The observed response, within its bounds even if it was given as a logit."""
+        specification = self.coder.specification
+        if specification.given_as_logit:
+            return specification.from_working(self.working)
+        return checks.response_values(specification, self.frame)
+
+    @cached_property
     def starts(self) -> np.ndarray:
         return self.counts.cumsum() - self.counts
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """For each data set, the sum of a value over its rows."""
+        owner = np.repeat(np.arange(len(self.counts)), self.counts)
+        return np.bincount(owner, values, len(self.counts))
+
+    @cached_property
+    def log_stretch(self) -> np.ndarray:
+        """What the width of the bounds takes from each log-likelihood. A mass loses nothing."""
+        specification = self.coder.specification
+        dense = (
+            self.total(np.isfinite(self.working)) if specification.family.masses else self.counts
+        )
+        return dense * np.log(specification.width)
 
     def rows(self, dataset: int) -> slice:
         return slice(self.starts[dataset], self.starts[dataset] + self.counts[dataset])

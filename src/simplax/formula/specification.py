@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from simplax.errors import ModelError, check_names, listed
+from simplax.errors import ModelError, check_names, listed, to_table
 from simplax.families import Family, as_family
 from simplax.families.links import LINKS
 from simplax.formula import terms
@@ -58,6 +58,8 @@ class Specification:
                 raise ModelError(f"{left.text!r} has two formulas. Join their terms in one.")
             self.terms[left.text] = right
 
+        constants = [name for name, side in self.terms.items() if side is None]
+        self.family = self.family.with_constants(constants)
         _refuse_lookalikes(self.columns, [self.response, *self.factors])
 
         links = table("links", links)
@@ -99,12 +101,34 @@ class Specification:
         return {name for factor in self.factors for name in factor.labels}
 
     @property
+    def explanatory(self) -> list[str]:
+        """The covariates, without those that are only in offsets."""
+        terms = [factor for factor in self.factors if factor.function != "offset"]
+        return list(dict.fromkeys(name for factor in terms for name in factor.columns))
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """All but the priors, as values that JSON can hold."""
+        return {
+            "formulas": self.formulas,
+            "family": to_table(self.family),
+            "links": {name: link.name for name, link in self.links.items()},
+            "bounds": self.bounds if self.family.bounded else None,
+            "missing": self.missing,
+            "response": "logit" if self.given_as_logit else "value",
+        }
+
+    @property
     def width(self) -> float:
         return self.bounds[1] - self.bounds[0]
 
     def to_working(self, response: np.ndarray) -> np.ndarray:
-        """Responses on the family's working scale; not finite outside the bounds or on them."""
-        if not self.family.bounded or self.given_as_logit:
+        """Responses on the family's working scale; NaN outside the bounds, infinite on them."""
+        return response if self.given_as_logit else self.working_of(response)
+
+    def working_of(self, response: Any) -> np.ndarray:
+        """`to_working` for values within the bounds, however the response column was given."""
+        if not self.family.bounded:
             return response
         with np.errstate(all="ignore"):
             return np.log((response - self.bounds[0]) / (self.bounds[1] - response))
@@ -112,7 +136,15 @@ class Specification:
     def from_working(self, working: np.ndarray) -> np.ndarray:
         if not self.family.bounded:
             return working
-        return self.bounds[0] + self.width * scipy.special.expit(working)
+        return self.stretch(scipy.special.expit(working))
+
+    def as_column(self, working: np.ndarray) -> np.ndarray:
+        """The inverse of `to_working`."""
+        return working if self.given_as_logit else self.from_working(working)
+
+    def stretch(self, share: np.ndarray) -> np.ndarray:
+        """Carry (0, 1) over to the bounds, exactly at both ends."""
+        return self.bounds[0] * (1 - share) + self.bounds[1] * share
 
 
 def _refuse_lookalikes(columns: list[str], factors: list[Expression]) -> None:

@@ -11,7 +11,7 @@ from simplax.errors import Status
 from simplax.inference.hamiltonian import Hamiltonian
 from simplax.inference.independence import Independence
 from simplax.inference.methods import MCMC
-from simplax.inference.modes import Modes, find_modes
+from simplax.inference.modes import Modes, find_modes, places_for
 from simplax.inference.rung import Job, Rung, block_length
 from simplax.target import Target
 
@@ -113,9 +113,8 @@ class _Climb:
         most = max(part.mass.shape[1] for part in found)
         self.modes = runtime.join(part.first(most) for part in found)
         self.results = Posteriors.unstarted(self.modes)
-        # Programs are compiled for 1, 4, 16, ... modes, so the usual case pays for no mixture.
         count = self.modes.found
-        self.places = (count > 0) * 4 ** np.ceil(np.log2(np.maximum(count, 1)) / 2).astype(int)
+        self.places = (count > 0) * places_for(count)
         self._reported = np.zeros(len(count))
 
     def pending(self) -> list[runtime.Chunk]:

@@ -1,6 +1,6 @@
 """Maximum likelihood for a batch of targets."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -36,7 +36,8 @@ def maximize(targets: Target, *, progress: runtime.Progress = lambda done: None)
     return runtime.join(runtime.parallel(run, runtime.chunks(targets)))
 
 
-def _maximize(targets: Target, active: np.ndarray) -> Maxima:
+def highest(targets: Target, active: np.ndarray) -> Any:
+    """The best `Summit` of each active replicate in a chunk."""
     best, *others = summits(targets, active, posterior=False)
     for other in others:
         # Where the likelihood is unbounded, a proper maximum beats a run toward infinity.
@@ -44,10 +45,15 @@ def _maximize(targets: Target, active: np.ndarray) -> Maxima:
         higher = other.peak.height > best.peak.height + 1e-9
         better = np.isfinite(other.peak.height) & np.where(old == new, higher, new)
         best = runtime.choose(better, other, best)
+    return best
 
+
+def _maximize(targets: Target, active: np.ndarray) -> Maxima:
+    best = highest(targets, active)
     started = np.isfinite(best.peak.height)
     shape = curvature(best.peak.precision)
-    regular = started & (shape.flatness > _SINGULAR)
+    # The parameters that stay clear of an edge keep their standard errors.
+    regular = started & ((shape.flatness > _SINGULAR) | (best.on_boundary & best.peak.converged))
     with np.errstate(all="ignore"):
         root = best.jacobian @ shape.factor
         covariance = np.where(regular[:, None, None], root @ root.mT, np.nan)

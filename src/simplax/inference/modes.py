@@ -78,6 +78,11 @@ class Modes(NamedTuple):
         return (nearest[..., None] == np.arange(self.mass.shape[1])).sum(axis=1)
 
 
+def places_for(modes: Any) -> Any:
+    """Programs are compiled for 1, 4, 16, ... modes, so the usual case pays for no mixture."""
+    return 4 ** np.ceil(np.log2(np.maximum(modes, 1)) / 2).astype(int)
+
+
 class Summit(NamedTuple):
     """A peak, with what the target says about it."""
 

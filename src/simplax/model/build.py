@@ -46,7 +46,7 @@ def _default_priors(
     ones = inverse @ (design.columns @ weights)
     slope = jnp.ones(())
     if not part.canonical:
-        offset = 0 if design.offset is None else weights @ design.offset
+        offset = (weights * design.shift).sum()
         slope = 1 / jax.jvp(part.coordinate, (typical + offset,), (slope,))[1]
         slope = jnp.where(jnp.isfinite(slope) & (slope > 0), slope, 1)
     unit = jnp.maximum(spread * slope, jnp.sqrt(weights @ (eta - typical) ** 2))

@@ -6,7 +6,11 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
+from jaxtyping import Array
 from numpyro.distributions import Distribution
+
+from simplax import runtime
+from simplax.programs import Program
 
 
 class Law(eqx.Module):
@@ -42,6 +46,14 @@ class Law(eqx.Module):
             tuple(settings[name] for name in self.kind.gather_pytree_aux_fields()),
             tuple(numbers[name] for name in self.kind.gather_pytree_data_fields()),
         )
+
+
+@Program
+def draw_each(streams: Array, active: Array, law: Law, length: int) -> Array:
+    """`length` values from each active stream."""
+    return runtime.each(
+        lambda one: law.build().sample(runtime.as_key(one), (length,)), active, streams
+    )
 
 
 def _freeze(leaf: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,6 +18,11 @@ class Design(NamedTuple):
 
     columns: Float[Array, "coefficients rows"]
     offset: Float[Array, " rows"] | None
+
+    @property
+    def shift(self) -> Any:
+        """The offset, or 0."""
+        return 0 if self.offset is None else self.offset
 
 
 class Data(NamedTuple):
@@ -77,6 +82,12 @@ class Layout:
     @property
     def dimension(self) -> int:
         return sum(part.size for part in self.parts)
+
+    @property
+    def interior(self) -> "Layout":
+        """Without the family's masses."""
+        family = self.family.interior
+        return Layout(family, self.parts[: len(family.parameters)])
 
     @property
     def slices(self) -> list[slice]:

@@ -10,14 +10,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from numpyro.distributions import Distribution
+from numpyro.distributions import Distribution, ImproperUniform
 
+from simplax import runtime
 from simplax.errors import ModelError, listed
 from simplax.families.links import Scale
-from simplax.model.laws import Law, describe
+from simplax.model.laws import Law, describe, draw_each
 from simplax.model.survey import Survey, survey
 
 MAX_PRIOR_STARTS = 256
+_ROUND = 2**12
 
 
 class Prior:
@@ -32,6 +34,20 @@ class Prior:
             )
         self.law = Law.of(distribution)
         self.survey = functools.cache(self._survey)
+
+    def draw(self, scale: Scale, count: int, stream: runtime.Streams) -> np.ndarray:
+        """Values from the part of the prior that lies in its parameter's range."""
+        kept, rounds = np.empty(0), count / _ROUND / math.exp(self.survey(scale).log_mass)
+        if isinstance(self.distribution, ImproperUniform) or rounds > 1000 + count:
+            raise ModelError(
+                f"Cannot draw from {self.text}, the prior for {self.name!r}: it is improper, or "
+                "almost all outside that parameter's range."
+            )
+        while len(kept) < count:
+            stream = runtime.streams(stream, "prior", self.name)
+            (values,) = draw_each(stream, np.ones(1, bool), self.law, length=_ROUND)
+            kept = np.append(kept, values[(values >= scale.lower) & (values <= scale.upper)])
+        return kept[:count]
 
     def _survey(self, scale: Scale) -> Survey:
         found = survey(self.distribution, self.law, scale)

@@ -15,6 +15,9 @@ from simplax.model.coding import Coding, Vector
 from simplax.model.layout import Data, Layout
 from simplax.target import Expansion, Position, Scalar, Target, expand
 
+_LEAST_INFORMATION = 1e-6
+"""With less, a predictor's standard error is above 1,000."""
+
 
 class DefaultPriors(NamedTuple):
     """Independent normal priors on the coefficients."""
@@ -66,6 +69,9 @@ class Regression(Target):
         _, values, log_slopes = self.coding.decode(position)
         return values, log_slopes.sum()
 
+    def position_of(self, values: Vector) -> Position:
+        return self.coding.position_of(self.coding.coefficients_of(values))
+
     def start_count(self) -> Int[Array, ""]:
         count = self.guesses.useful.sum()
         return count if self.choices is None else count + starts.prior_start_count(self.choices)
@@ -96,7 +102,27 @@ class Regression(Target):
         gains = [part.parameter.sharpness * (at - raw) for part, at, raw in spreads]
         # Either all rows are fitted exactly, or some are, far more closely than the rest.
         extents = [jnp.maximum(gain.max(), 2 * (gain.max() - gain.min())) for gain in gains]
-        return jnp.max(jnp.array(extents)) > starts.SHARPEST
+        exact = jnp.max(jnp.array(extents)) > starts.SHARPEST
+        return exact | self._separated(position) if self.layout.family.masses else exact
+
+    def _separated(self, position: Position) -> Bool[Array, ""]:
+        """Whether some rows' probability of a bound has run to 0 or 1, as for a level without any.
+
+        The climb then ends where the information in some direction has all but vanished.
+        """
+        family, weights = self.layout.family, starts.row_weights(self.data)
+        names = [*family.masses.values(), *["mu"] * family.location_moves_masses]
+        places: list[int] = []
+        grams = []
+        for part, design, where in zip(
+            self.layout.parts, self.data.designs, self.layout.slices, strict=True
+        ):
+            if part.parameter.name in names:
+                places += range(where.start, where.stop)
+                grams.append((design.columns * weights) @ design.columns.T)
+        information = -self.expand_log_likelihood(position).hessian[np.ix_(places, places)]
+        floor = _LEAST_INFORMATION * jax.scipy.linalg.block_diag(*grams)
+        return jnp.isnan(jnp.linalg.cholesky(information - floor)).any()
 
     def total_log_likelihood(
         self, positions: Float[Array, "dimension draws"]

@@ -52,9 +52,7 @@ def _project(part: Part, design: Design, inverse: Array, weights: Rows, coordina
         inside = jnp.isfinite(eta) * weights
         typical = jnp.where(inside > 0, eta, 0) @ inside / inside.sum()
         eta = jnp.where(inside > 0, eta, jnp.nan_to_num(typical, nan=0.5))
-    return inverse @ (
-        design.columns @ (weights * (eta - (0 if design.offset is None else design.offset)))
-    )
+    return inverse @ (design.columns @ (weights * (eta - design.shift)))
 
 
 class Guesses(NamedTuple):
@@ -71,8 +69,8 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
     weights = row_weights(data)
     rough = family.guess_location(data.working, weights)
     raw = family.guess_spread(data.working, jnp.full_like(rough, weights @ rough), weights)
-    columns, offset = data.designs[0]
-    known = offset if offset is not None and location.canonical else 0
+    columns = data.designs[0].columns
+    known = data.designs[0].shift if location.canonical else 0
 
     rough, precision = family.refine_location(
         data.working, known + inverses[0] @ (columns @ (weights * (rough - known))) @ columns
@@ -108,7 +106,7 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
     suspects = [
         design.columns[column]
         for part, design in zip(layout.parts[::-1], data.designs[::-1], strict=True)
-        if part is not location or part.link.name == "cauchit"
+        if part.parameter.sharpness or (part is location and part.link.name == "cauchit")
         for column in range(part.intercept, part.size)
     ][:_MAX_TILTED_COLUMNS]
     tilts = [sign * _TILT * jnp.clip(column, -3, 3) for column in suspects for sign in (1, -1)]
@@ -164,6 +162,5 @@ def prior_start(
 
     before, after = jax.vmap(spread)(jnp.stack([first, start]))
     part = np.repeat(np.arange(len(layout.parts)), [part.size for part in layout.parts])
-    return start + jnp.where(
-        moved, 0, level * jnp.nan_to_num(after - before, posinf=0, neginf=0)[part]
-    )
+    change = jnp.nan_to_num(after - before, posinf=0, neginf=0)
+    return start + jnp.where(moved, 0, level * change[part])

@@ -1,4 +1,4 @@
-"""Pictures. Each is a Matplotlib figure that belongs to no pyplot window."""
+"""The picture of a study."""
 
 import itertools
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from simplax.report.panels import style
 from simplax.report.tables import label
 
 _MEASURES = {
@@ -31,8 +32,7 @@ def _joined(summary: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     return pd.Series([", ".join(parts) for parts in zip(*texts, strict=True)] or "", summary.index)
 
 
-# Users' names and levels are text, never TeX.
-@matplotlib.rc_context({"text.parse_math": False, "font.size": 9})
+@style
 def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Figure:
     """One row of panels for each parameter, and one column for each measure.
 
@@ -103,7 +103,7 @@ def _panel(
     axes.set_visible(bool(rows[measure].notna().any()))
     series = rows.groupby(["colour", "style"], sort=False)
     shifts = (np.arange(len(series)) - (len(series) - 1) / 2) * min(0.06, 0.45 / len(series))
-    for shift, ((colour, style), points) in zip(shifts, series, strict=True):
+    for shift, ((colour, kind), points) in zip(shifts, series, strict=True):
         axes.errorbar(
             points["x"].map(ticks.index).to_numpy(float) + shift,
             points[measure].to_numpy(),
@@ -111,5 +111,5 @@ def _panel(
             linewidth=0.9,
             markersize=3.5,
             **colours[colour],
-            **styles[style],
+            **styles[kind],
         )

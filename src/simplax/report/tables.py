@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from html import escape
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 
@@ -24,25 +27,43 @@ def _aligned(pairs: Mapping[str, str], indent: str = "") -> str:
     return "\n".join(f"{indent}{name:<{width}}  {text}" for name, text in pairs.items())
 
 
-def fit_report(
-    facts: Mapping[str, str], summary: pd.DataFrame, priors: Mapping[str, str], notes: Sequence[str]
-) -> str:
+class FitReport(NamedTuple):
     """A fit, with each parameter shown to the third digit of its sd."""
-    fixed = {"ess_bulk": 0, "ess_tail": 0, "rhat": 3}
-    cells = [
-        [
-            _number(value, fixed.get(str(name), _decimals(row["sd"], 3)))
-            for name, value in row.items()
+
+    facts: Mapping[str, str]
+    summary: pd.DataFrame
+    priors: Mapping[str, str]
+    notes: Sequence[str]
+
+    def _cells(self) -> pd.DataFrame:
+        fixed = {"ess_bulk": 0, "ess_tail": 0, "rhat": 3}
+        cells = [
+            [
+                _number(value, fixed.get(str(name), _decimals(row["sd"], 3)))
+                for name, value in row.items()
+            ]
+            for _, row in self.summary.iterrows()
         ]
-        for _, row in summary.iterrows()
-    ]
-    blocks = [
-        _aligned(facts),
-        pd.DataFrame(cells, list(summary.index), summary.columns).to_string(),
-    ]
-    if priors:
-        blocks.append("Priors\n" + _aligned(priors, "  "))
-    return "\n\n".join([*blocks, *(f"Note: {note}" for note in notes)])
+        return pd.DataFrame(cells, list(self.summary.index), self.summary.columns)
+
+    def text(self) -> str:
+        blocks = [_aligned(self.facts), self._cells().to_string()]
+        if self.priors:
+            blocks.append("Priors\n" + _aligned(self.priors, "  "))
+        return "\n\n".join([*blocks, *(f"Note: {note}" for note in self.notes)])
+
+    def html(self) -> str:
+        def pairs(table: Mapping[str, str]) -> str:
+            cell = '<{0} style="text-align: left">{1}</{0}>'.format
+            rows = (cell("th", escape(k)) + cell("td", escape(v)) for k, v in table.items())
+            return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+        blocks = [pairs(self.facts), self._cells().to_html(border=0)]
+        if self.priors:
+            blocks.append(f"<details><summary>Priors</summary>{pairs(self.priors)}</details>")
+        blocks += [f"<p>Note: {escape(note)}</p>" for note in self.notes]
+        # These classes keep a notebook from reading a name with dollar signs as TeX.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 
 
 _MEASURES = {
@@ -92,17 +113,19 @@ def study_report(summary: pd.DataFrame, grid: Sequence[str]) -> str:
     return "\n\n".join(blocks)
 
 
-def label(value: object) -> str:
-    """A setting of the grid, in short."""
+def selection_report(selection: pd.DataFrame, grid: Sequence[str]) -> str:
+    """How often each criterion picks each fit."""
+    cells = _with_error(selection["rate"], selection["rate_mcse"], 3)
+    table = selection[[*grid, "criterion", "used"]].map(label)
+    fits = list(selection["fit"].unique())
+    # Rows run through the fits of each condition and criterion in turn.
+    rates = pd.DataFrame(np.reshape(cells, (-1, len(fits))), columns=fits)
+    wide = pd.concat([table[:: len(fits)].reset_index(drop=True), rates], axis=1)
+    return f"How often each criterion picks each fit\n{wide.to_string(index=False)}"
+
+
+def label(value: object, digits: int = 7) -> str:
+    """A setting or a level, in short."""
     if value is None or value != value:
         return "-"
-    return f"{value:.7g}" if isinstance(value, float) else str(value)
-
-
-def as_spreadsheet(table: pd.DataFrame) -> pd.DataFrame:
-    """Quote any text that a spreadsheet would run as a formula."""
-
-    def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-
-    return table.map(inert).rename(columns=inert)
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)

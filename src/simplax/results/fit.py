@@ -1,23 +1,36 @@
 """One fitted model."""
 
+import os
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from simplax.assess.predict import predict
-from simplax.errors import DataError, Status, probability
-from simplax.formula import checks, frames
+from simplax.assess import bootstrap, criteria, effects, evidence, residuals, simulation, summaries
+from simplax.assess.effects import Variables
+from simplax.assess.fitted import Fitted
+from simplax.assess.predict import predict, predict_response
+from simplax.assess.quantities import Quantity
+from simplax.errors import Status, probability
+from simplax.formula import frames
+from simplax.inference.bridge import Evidence
 from simplax.outcomes import Outcomes
 from simplax.report import tables
+from simplax.results import description
 
 if TYPE_CHECKING:
     import xarray
 
+    from simplax.results.pictures import Pictures
+
 
 class Fit:
-    """The result of `Model.fit`, or one of the results of `Model.fit_many`."""
+    """The result of `Model.fit`, or one of the results of `Model.fit_many`.
+
+    A method that simulates takes a `seed`. Without one, its draws follow from the fit's own.
+    """
 
     def __init__(self, outcomes: Outcomes, index: int, seed: int) -> None:
         self._outcomes, self._index, self._coder = outcomes, index, outcomes.coder
@@ -30,9 +43,22 @@ class Fit:
         """The rung of the ladder that made the draws."""
         self.nobs = int(outcomes.datasets.counts[index])
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Estimates, intervals and, for MCMC, diagnostics: one row for each parameter."""
-        columns = self._outcomes.columns_at(slice(self._index, self._index + 1), level)
+    @cached_property
+    def _fitted(self) -> Fitted:
+        return Fitted(self._outcomes, self._index)
+
+    def _require(self, bayesian: bool, name: str) -> None:
+        if self._outcomes.bayesian != bayesian:
+            method = "mcmc" if bayesian else "ml"
+            raise AttributeError(f'Only a fit with method="{method}" has {name}.')
+
+    def summary(self, level: float = 0.95, interval: str | None = None) -> pd.DataFrame:
+        """Estimates, intervals and, for MCMC, diagnostics: one row for each parameter.
+
+        `interval` is "equal_tailed" (the default) or "hpd" for MCMC, and "wald" (the default),
+        "profile" or "bootstrap" for ML.
+        """
+        columns = summaries.columns(self._outcomes, np.array([self._index]), level, interval)
         index = pd.Index(self._coder.names, name="parameter")
         return pd.DataFrame({name: values[0] for name, values in columns.items()}, index)
 
@@ -41,11 +67,6 @@ class Fit:
         """The rows and columns that were fitted, with their original index."""
         datasets = self._outcomes.datasets
         return datasets.frame.iloc[datasets.rows(self._index)]
-
-    def _require(self, bayesian: bool, name: str) -> None:
-        if self._outcomes.bayesian != bayesian:
-            method = "mcmc" if bayesian else "ml"
-            raise AttributeError(f'Only a fit with method="{method}" has {name}.')
 
     @property
     def loglik(self) -> float:
@@ -57,129 +78,189 @@ class Fit:
     def covariance(self) -> pd.DataFrame:
         """The covariance of the estimates, or of the posterior."""
         if self._outcomes.bayesian:
-            matrix = np.cov(self._draws.reshape(len(self._draws), -1))
+            matrix = np.cov(self._fitted.values)
         else:
             matrix = self._outcomes.covariance[self._index]
         return pd.DataFrame(matrix, self._coder.names, self._coder.names, copy=True)
-
-    def _require_estimates(self) -> None:
-        if np.isnan(self._outcomes.columns["estimate"][self._index]).all():
-            raise DataError(
-                f"This fit has no estimates. Its status is {self.status}: {self.reason}"
-            )
-
-    @property
-    def _draws(self) -> np.ndarray:
-        self._require_estimates()
-        return self._outcomes.draws[self._index]
 
     @cached_property
     def idata(self) -> "xarray.DataTree":
         """The draws for ArviZ. Coefficients lie along `mu_term`, `phi_term` and so on."""
         self._require(True, "idata")
-        from arviz_base import from_dict
+        from simplax.results.idata import posterior_tree
 
-        coder, draws = self._coder, np.moveaxis(self._draws, 0, -1).copy()
-        posterior: dict[str, Any] = {}
-        for (name, terms), where in zip(coder.terms.items(), coder.layout.slices, strict=True):
-            posterior[name] = draws[..., where] if terms else draws[..., where.start]
-        response = coder.specification.response.text.replace("/", "\N{DIVISION SLASH}")
-        observed = checks.response_values(coder.specification, self.data)
-        dims = {name: [f"{name}_term"] for name, terms in coder.terms.items() if terms}
-        tree = from_dict(
-            {"posterior": posterior},
-            dims=dims,
-            coords={dim: np.array(coder.terms[name]) for name, (dim,) in dims.items()},
-        )
-        rows = {"row": self.data.index.to_flat_index()}
-        data = from_dict(
-            {"observed_data": {response: observed}}, dims={response: ["row"]}, coords=rows
-        )
-        tree["observed_data"] = data["observed_data"]
-        tree["posterior"].attrs.update(inference_library="simplax", sampler=self.sampler)
-        return tree
+        return posterior_tree(self._fitted)
 
     @property
     def priors(self) -> dict[str, str]:
         """The prior of each parameter, as text. Empty for ML, which uses none."""
-        if not self._outcomes.bayesian or self.status == Status.INVALID_DATA:
-            return {}
-        coder, texts = self._coder, {}
-        means, sds = self._outcomes.default_priors[self._index]
-        for part, where in zip(coder.layout.parts, coder.layout.slices, strict=True):
-            for place in range(where.start, where.stop):
-                name, scale = coder.names[place], coder.layout.scales[place]
-                if prior := coder.specification.priors.get(name):
-                    cut = f", cut to ({scale.lower:g}, {scale.upper:g})"
-                    texts[name] = prior.text + cut * (prior.survey(scale).log_mass < 0)
-                    continue
-                mean = means[place] * (abs(means[place]) > 1e-9 * sds[place]) + 0
-                text = f"Normal({mean:.4g}, {sds[place]:.4g})"
-                if part.constant and part.link.name != "identity":
-                    text += f" on {part.link.name}({name})"
-                elif place == where.start and part.intercept and part.size > 1:
-                    text += " with the other columns at their means"
-                texts[name] = f"{text} (default)"
-        return texts
+        return description.priors(self._outcomes, self._index)
 
     @property
     def notes(self) -> list[str]:
         """Advice that is not a failure."""
-        outcomes, index, notes = self._outcomes, self._index, []
-        specification = self._coder.specification
-        if specification.missing == "drop" and (dropped := outcomes.datasets.dropped[index]):
-            notes.append(f"Left out for missing values: {dropped} of {dropped + self.nobs} rows.")
-        if outcomes.modes[index] > 1:
-            notes.append(
-                f"The posterior has {outcomes.modes[index]} modes, so a mean and an interval may "
-                "describe it poorly. Look at the draws in idata."
-            )
-        if specification.priors and not outcomes.bayesian:
-            notes.append("Maximum likelihood does not use the model's priors.")
-        return notes
+        return description.notes(self._outcomes, self._index)
 
     def predict(
-        self, data: frames.Table = None, what: str = "mean", level: float = 0.95
+        self,
+        data: frames.Table = None,
+        what: str = "mean",
+        level: float = 0.95,
+        *,
+        p: float | None = None,
+        threshold: float | None = None,
     ) -> pd.DataFrame:
-        """The response's mean, or a parameter of the family, for each row of `data`.
+        """A quantity for each row of `data`, or of the fitted rows, with its sd and interval.
 
-        Columns are `estimate`, `sd`, `lower` and `upper`; the interval is for the quantity, not
-        for a new observation. The mean lies within the model's bounds, and `mu` in (0, 1).
-        Without `data`, the fitted rows are predicted.
+        `what` is "mean" (masses included), "median", "variance", "quantile" (with `p`),
+        "exceedance" (P(Y > `threshold`)), or a parameter of the family, such as "mu". With
+        "response", the sd and the interval are those of a new observation.
         """
-        self._require_estimates()
-        outcomes, index = self._outcomes, self._index
-        arguments = (
-            self._coder,
-            self.data if data is None else data,
-            what,
-            probability("level", level),
-        )
-        if outcomes.bayesian:
-            return predict(*arguments, self._draws, None)
-        return predict(*arguments, outcomes.columns["estimate"][index], outcomes.covariance[index])
+        level = probability("level", level)
+        if what == "response" and p is None and threshold is None:
+            return predict_response(self._fitted, data, level)
+        quantity = Quantity.named(self._coder.specification, what, p, threshold, ["response"])
+        return predict(self._fitted, data, quantity, level)
+
+    def effects(
+        self,
+        variables: Variables = None,
+        what: str = "mean",
+        level: float = 0.95,
+        *,
+        data: frames.Table = None,
+        by: str | None = None,
+        pairwise: bool = False,
+        p: float | None = None,
+        threshold: float | None = None,
+    ) -> pd.DataFrame:
+        """Average marginal effects and contrasts of a quantity of `predict`.
+
+        A number gets its slope, averaged over the rows. A factor gets each level's average
+        difference from the first, or with `pairwise` from every other. `{"dose": [0, 10]}`
+        contrasts the given values. `by` averages within each value of a column.
+        """
+        quantity = Quantity.named(self._coder.specification, what, p, threshold)
+        level = probability("level", level)
+        return effects.effects(self._fitted, variables, data, by, pairwise, quantity, level)
+
+    def margins(
+        self,
+        variables: Variables = None,
+        what: str = "mean",
+        level: float = 0.95,
+        *,
+        data: frames.Table = None,
+        by: str | None = None,
+        p: float | None = None,
+        threshold: float | None = None,
+    ) -> pd.DataFrame:
+        """Average predictions, with all rows set to each level, quartile or given value in turn."""
+        quantity = Quantity.named(self._coder.specification, what, p, threshold)
+        level = probability("level", level)
+        return effects.margins(self._fitted, variables, data, by, quantity, level)
+
+    def criteria(self, names: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """Information criteria, each with its standard error over the rows, and its scale."""
+        from simplax.results.comparison import compare
+
+        table = compare({"": self}, names).droplevel("model")
+        return table.drop(columns=["difference", "difference_se"])
+
+    def pointwise(self) -> pd.DataFrame:
+        """Each row's log-likelihood at the estimate; for MCMC also its elpd and Pareto k."""
+        rows = self._fitted.remember(criteria.pointwise)
+        columns = {"loglik": rows.at_estimate}
+        if self._outcomes.bayesian:
+            names = "lppd", "elpd_waic", "elpd_loo"
+            columns |= {name: rows.terms(name, 0)[0] for name in names}
+            columns["pareto_k"] = rows.pareto_k
+        return pd.DataFrame(columns, self.data.index)
+
+    def marginal_likelihood(self) -> Evidence:
+        """Its log and Monte Carlo error, by bridge sampling."""
+        return self._fitted.remember(evidence.of_one)
+
+    def harmonic_mean(self) -> Evidence:
+        """The harmonic mean estimate of the log marginal likelihood.
+
+        It is often wrong by several units, and is here only to compare with papers that use it.
+        """
+        self._fitted.require(True, "The harmonic mean")
+        return evidence.harmonic_mean(criteria.total_log_likelihood(self._fitted))
+
+    def convergence(self) -> pd.DataFrame:
+        """Geweke's and Heidelberger and Welch's tests of each chain, beside R-hat and the ESS."""
+        return summaries.convergence(self._fitted)
+
+    def profile(self, parameters: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """Each parameter's profile deviance, at values out to the ends of a 99.9% interval."""
+        return summaries.profile_curves(self._fitted, self._fitted.chosen(parameters))
+
+    def bootstrap(
+        self, resamples: int = summaries.RESAMPLES, *, seed: int | None = None
+    ) -> pd.DataFrame:
+        """The estimates and status of each refit to a response simulated at the MLE."""
+        estimates, status = bootstrap.bootstrap(self._fitted, resamples, seed)
+        table = pd.DataFrame(estimates, columns=self._coder.names).rename_axis("resample")
+        return table.assign(status=status.astype(str))
+
+    def residuals(self, kind: str = "quantile", *, seed: int | None = None) -> pd.Series:
+        """The kind is "quantile" (normal if the model is right), "standardized" or "response"."""
+        return residuals.residuals(self._fitted, kind, seed)
+
+    def envelope(
+        self,
+        kind: str = "quantile",
+        level: float = 0.95,
+        *,
+        draws: int | None = None,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """The sorted residuals, each with its mean and interval over simulated data sets."""
+        return residuals.envelope(self._fitted, kind, draws, probability("level", level), seed)
+
+    def order_statistics(
+        self, level: float = 0.95, *, draws: int | None = None, seed: int | None = None
+    ) -> pd.DataFrame:
+        """The sorted responses, each with its mean and interval over simulated data sets."""
+        return residuals.order_statistics(self._fitted, draws, probability("level", level), seed)
+
+    def simulate(
+        self, data: frames.Table = None, *, draws: int = 100, seed: int | None = None
+    ) -> pd.DataFrame:
+        """New responses, one column for each draw: posterior predictive, or at the MLE."""
+        return simulation.simulate(self._fitted, data, draws, seed)
+
+    @property
+    def plot(self) -> "Pictures":
+        """`fit.plot()` gives an overview, and `fit.plot.density()` and the like one picture."""
+        from simplax.results.pictures import Pictures
+
+        return Pictures(self._fitted)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit and its data to a netCDF file, which `simplax.load` opens."""
+        from simplax.results import saving
+
+        saving.save(self._fitted.outcomes, self._index, self.seed, path)
+
+    def _report(self, level: float = 0.95, interval: str | None = None) -> tables.FitReport:
+        facts = description.facts(self._outcomes, self._index, self.seed)
+        name = summaries.interval_name(interval, self._outcomes.bayesian)
+        facts["Interval"] = f"{100 * level:g}%, {summaries.INTERVAL_TITLES[name]}"
+        return tables.FitReport(facts, self.summary(level, interval), self.priors, self.notes)
 
     def __repr__(self) -> str:
-        specification = self._coder.specification
-        links = [
-            f"{part.link.name}({part.parameter.name})"
-            for part in self._coder.layout.parts
-            if not part.constant
-        ]
-        facts = {
-            "Family": str(specification.family)
-            + (f", with {' and '.join(links)}" if links else ""),
-            "Formula": "; ".join(specification.formulas),
-            "Rows": str(self.nobs),
-        }
-        if specification.bounds != (0, 1):
-            facts["Bounds"] = "{:g} to {:g}".format(*specification.bounds)
-        if self.sampler:
-            _, chains, draws = self._draws.shape
-            facts["Method"] = (
-                f"MCMC ({self.sampler}), {chains} chains of {draws} draws, seed {self.seed}"
-            )
-        elif not self._outcomes.bayesian:
-            facts["Method"] = f"maximum likelihood, log-likelihood {self.loglik:.3f}"
-        facts["Status"] = f"{self.status}: {self.reason}" if self.reason else self.status
-        return tables.fit_report(facts, self.summary(), self.priors, self.notes)
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a fit that `Fit.save` wrote. Nothing in the file is run as code."""
+    from simplax.results import saving
+
+    outcomes, seed = saving.load(path)
+    return Fit(outcomes, 0, seed)

@@ -1,12 +1,13 @@
 """The fits of one model to many data sets."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from simplax.assess import criteria, evidence, summaries
 from simplax.errors import listed
 from simplax.outcomes import Outcomes
 from simplax.results.fit import Fit
@@ -45,10 +46,10 @@ class Fits:
         """In a few words, why each status is not `ok`."""
         return pd.Series(self._outcomes.reason.astype(str), self.labels, name="reason")
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
+    def summary(self, level: float = 0.95, interval: str | None = None) -> pd.DataFrame:
         """A long table: `replicate`, `parameter`, the columns of `Fit.summary`, and `status`."""
         names = self._outcomes.coder.names
-        columns = self._outcomes.columns_at(slice(None), level)
+        columns = summaries.columns(self._outcomes, np.arange(len(self)), level, interval)
         return pd.DataFrame(
             {
                 "replicate": self.labels.repeat(len(names)),
@@ -57,6 +58,16 @@ class Fits:
                 "status": self.status.array.repeat(len(names)),
             }
         )
+
+    def criteria(self, names: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """One row for each data set, and one column for each criterion."""
+        chosen = criteria.chosen(names, self._outcomes.bayesian)
+        return criteria.totals(self._outcomes, chosen).set_axis(self.labels)
+
+    def marginal_likelihood(self) -> pd.DataFrame:
+        """For each data set, its log and Monte Carlo error, by bridge sampling."""
+        found = evidence.marginal_likelihood(self._outcomes, np.arange(len(self)))
+        return pd.DataFrame(found._asdict(), self.labels)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in Counter(self.status).items())

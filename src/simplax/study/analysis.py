@@ -6,26 +6,30 @@ import numpy as np
 import pandas as pd
 
 from simplax import runtime
-from simplax.errors import ModelError, check_names, unknown
+from simplax.assess import criteria, summaries
+from simplax.errors import ModelError, check_names, number, unknown
 from simplax.families import as_family
+from simplax.formula import checks
 from simplax.formula.datasets import Datasets
 from simplax.formula.specification import Specification
 from simplax.inference.methods import MCMC, as_method
 from simplax.outcomes import Outcomes
 from simplax.study.inheritance import inherited
-from simplax.study.settings import Settings, check_keys, named, number, section
+from simplax.study.settings import Settings, check_keys, named, section
 from simplax.study.truth import Truth, describe_model, formulas
 
-_VALUES, _TABLES = ("formula", "bounds"), ("links", "priors", "targets", "null")
+_VALUES, _TABLES = ("formula", "bounds", "interval"), ("links", "priors", "targets", "null")
 
 
 class Analysis:
     """One entry of a study's `fits`, in one condition."""
 
     def __init__(self, name: str, settings: Settings, truth: Truth) -> None:
-        self.name, self._truth = name, truth
+        self.name, self.truth = name, truth
         check_keys(settings, f"[fits.{name}]", _VALUES, _TABLES, ["method", "family"])
         self.method = as_method(named(settings, "method", "mcmc"))
+        self.interval = settings.get("interval")
+        summaries.interval_name(self.interval, isinstance(self.method, MCMC))
         true = truth.specification
         family = as_family(named(settings, "family", true.family))
         true_scales = {parameter.name: parameter.scale for parameter in true.family.parameters}
@@ -74,7 +78,7 @@ class Analysis:
                 {"name": name, "truth": truths.get(name), "null": tested.get(name)}
                 for name in names
             ],
-        }
+        } | ({"interval": self.interval} if self.interval else {})
 
     def run(
         self,
@@ -85,14 +89,28 @@ class Analysis:
         progress: runtime.Progress,
     ) -> Outcomes:
         """Fit the data sets that `Truth.simulate` returned."""
-        specification, truth = self.coder.specification, self._truth
+        specification, truth = self.coder.specification, self.truth
         frame = frame[specification.columns]
-        # A response that the truth leaves undefined is out of range, not missing.
-        y = working if specification.given_as_logit else frame[truth.response].to_numpy()
-        frame = frame.assign(**{truth.response: np.where(np.isnan(y), np.inf, y)})
+        if specification.given_as_logit:
+            frame = frame.assign(**{truth.response: working})
         datasets = Datasets.code(self.coder, frame, np.full(len(replicates), truth.n))
+        # A response that the truth leaves undefined is out of range, not missing.
+        datasets.reason[datasets.reason == checks.MISSING] = checks.UNDEFINED
         streams = runtime.streams(replicates, truth.id, "fit", self.name)
-        return Outcomes(datasets, self.method, streams, level, progress)
+        return Outcomes(datasets, self.method, streams, level).run(progress)
+
+
+def require_comparable(analyses: list[Analysis], names: list[str]) -> None:
+    """Check that the criteria can choose among these fits."""
+    for analysis in analyses:
+        criteria.chosen(names, isinstance(analysis.method, MCMC))
+    models = [analysis.coder.specification for analysis in analyses]
+    masses = analyses[0].truth.specification.family.masses
+    if len({(each.response.text, bool(masses and each.family.masses)) for each in models}) > 1:
+        raise ModelError(
+            "Criteria can compare only fits of one response, and not a family that gives its "
+            "bounds a probability with one that gives them a density."
+        )
 
 
 def _target(name: str, target: object, truth: Truth) -> float:

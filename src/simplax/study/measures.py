@@ -7,9 +7,6 @@ from collections import Counter
 
 import numpy as np
 
-from simplax.errors import Status
-
-USED = (Status.OK.value, Status.BOUNDARY.value)
 _QUANTITIES = ("estimate", "square", "covered", "width", "rejected")
 
 

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from simplax.assess.criteria import CRITERIA
+from simplax.errors import USABLE, ModelError
 from simplax.report import tables
-from simplax.study.measures import USED, Tally
+from simplax.study.measures import Tally
 from simplax.study.store import Store
 
 if TYPE_CHECKING:
@@ -72,7 +74,7 @@ class StudyResults:
                 }
                 for name, table in parameters.items()
             }
-            usable = {name: np.isin(fit["status"][0], USED) for name, fit in fits.items()}
+            usable = {name: np.isin(fit["status"][0], USABLE) for name, fit in fits.items()}
             for name, fit in fits.items():
                 used = np.all(list(usable.values()), axis=0) if common else usable[name]
                 tallies[name].add(*(fit[key][:, used] for key in ("estimate", "lower", "upper")))
@@ -100,6 +102,41 @@ class StudyResults:
             for name, tally in tallies.items()
         ]
 
+    def selection(self) -> pd.DataFrame:
+        """How often each criterion picks each fit, over the replicates that every fit could use.
+
+        Fits that tie share the replicate.
+        """
+        if "criteria" not in self._study:
+            raise ModelError('The study has no criteria. Set some, as in criteria = ["aic"].')
+        parts = [self._choices(condition) for condition in self._study["conditions"]]
+        return self._with_grid(pd.concat(parts, ignore_index=True)).drop(columns="condition")
+
+    def _choices(self, condition: dict[str, Any]) -> pd.DataFrame:
+        names, fits = self._study["criteria"], list(condition["fits"])
+        signs = np.array([1 if CRITERIA[name].higher_is_better else -1 for name in names])
+        wins, used = np.zeros((len(fits), len(names))), np.zeros(len(names), int)
+        for path in self._store.paths(condition["id"]):
+            table = self._store.read(path, ["fit", "replicate", "status", *names]).to_pandas()
+            table = table.drop_duplicates(["fit", "replicate"])
+            scores = table[names].where(table["status"].isin(USABLE), axis=0).to_numpy() * signs
+            scores = scores.reshape(len(fits), -1, len(names))
+            best = np.isclose(scores, scores.max(axis=0), rtol=1e-12, atol=1e-8)
+            wins += (best / np.maximum(best.sum(axis=0), 1)).sum(axis=1)
+            used += best.any(axis=0).sum(axis=0)
+        count = used.repeat(len(fits))
+        rate = wins.T.ravel() / np.where(count > 0, count, np.nan)
+        return pd.DataFrame(
+            {
+                "condition": condition["id"],
+                "criterion": np.repeat(names, len(fits)),
+                "fit": np.tile(fits, len(names)),
+                "used": count,
+                "rate": rate,
+                "rate_mcse": np.sqrt(rate * (1 - rate) / np.maximum(count, 1)),
+            }
+        )
+
     def replicates(self) -> pd.DataFrame:
         """Every fit's summary: one row for each condition, fit, replicate and parameter."""
         paths = [path for condition in self.grid.index for path in self._store.paths(condition)]
@@ -113,4 +150,7 @@ class StudyResults:
         return study_figure(self.summary(), list(self.grid), self._study["level"])
 
     def __repr__(self) -> str:
-        return tables.study_report(self.summary(), list(self.grid))
+        text = tables.study_report(self.summary(), list(self.grid))
+        if "criteria" in self._study:
+            text += f"\n\n{tables.selection_report(self.selection(), list(self.grid))}"
+        return text

@@ -4,13 +4,13 @@ import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, is_dataclass
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
 from numpyro.distributions import Distribution
 
-from simplax.errors import ModelError, check_names
+from simplax.errors import ModelError, check_names, to_table
 from simplax.model.laws import describe
 
 Settings = dict[str, Any]
@@ -48,8 +48,10 @@ def named(settings: Settings, name: str, default: Any = None) -> Any:
     value, options = settings.get(name, default), section(settings, name)
     if not options:
         return value
-    base = {"name": value.name, **asdict(value)} if is_dataclass(value) else {"name": value}  # type: ignore
-    return base | options
+    base = to_table(value) if is_dataclass(value) else value
+    base = base if isinstance(base, Mapping) else {"name": base}
+    heads = dict.fromkeys(key.partition(".")[0] for key in options)
+    return {**base, **{head: named(options, head, base.get(head)) for head in heads}}
 
 
 def override(settings: Settings, changes: Settings) -> Settings:
@@ -123,13 +125,3 @@ def shown(value: Any) -> Any:
     if is_list(value):
         return "; ".join(str(shown(inner)) for inner in value)
     return getattr(value, "__name__", None) or str(value)
-
-
-def number(name: str, value: Any) -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, int | float | np.number)
-        or not math.isfinite(value)
-    ):
-        raise ModelError(f"{name} is {value!r}. Give a finite number.")
-    return float(value) + 0.0

@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 from simplax import runtime
 from simplax.errors import ModelError
 from simplax.formula.priors import as_distribution
-from simplax.model.laws import Law, describe
+from simplax.model.laws import Law, describe, draw_each
 from simplax.model.layout import padded_length
 from simplax.programs import Program
 from simplax.study.settings import is_list
@@ -20,13 +20,6 @@ class Sampler(Protocol):
     """A user's own source of numbers, written in JAX."""
 
     def __call__(self, key: PRNGKeyArray, n: int, /) -> Array: ...
-
-
-@Program
-def _from_law(streams: Array, active: Array, law: Law, length: int) -> Array:
-    return runtime.each(
-        lambda one: law.build().sample(runtime.as_key(one), (length,)), active, streams
-    )
 
 
 @Program
@@ -77,7 +70,7 @@ class Source:
         for chunk in runtime.chunks(np.broadcast_to(0.0, (len(streams), padded_length(n)))):
             arguments = chunk.select(streams), chunk.active
             if self._law is not None:
-                drawn = _from_law(*arguments, self._law, length=padded_length(n))[:, :n]
+                drawn = draw_each(*arguments, self._law, length=padded_length(n))[:, :n]
             else:
                 drawn = _from_function(*arguments, function=self._function, length=n)
             if drawn.shape[1:] != (n,):

@@ -1,10 +1,7 @@
 """A study's folder: a manifest, and the replicates in Parquet files that are written whole."""
 
 import json
-import os
 import platform
-import secrets
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,19 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simplax.errors import DataError, ModelError
+from simplax.report.files import write_whole
 
 FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
-
-
-def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Write beside `path` and rename, so that no reader ever sees half a file."""
-    partial = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
-    try:
-        write(partial)
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class Store:

@@ -12,20 +12,22 @@ import pandas as pd
 import pyarrow as pa
 
 from simplax import runtime
+from simplax.assess import criteria as assess
+from simplax.assess import summaries
 from simplax.diagnostics import Statistics
 from simplax.errors import DataError, ModelError, check_names, listed, probability, whole_number
 from simplax.model.layout import padded_length
 from simplax.outcomes import Outcomes
+from simplax.report.files import write_csv, write_whole
 from simplax.report.progress import progress_bar
-from simplax.report.tables import as_spreadsheet
 from simplax.study import settings as flat
-from simplax.study.analysis import Analysis
+from simplax.study.analysis import Analysis, require_comparable
 from simplax.study.results import StudyResults
-from simplax.study.store import Store, write_whole
+from simplax.study.store import Store
 from simplax.study.truth import KEYS as TRUTH_KEYS
-from simplax.study.truth import Truth
+from simplax.study.truth import Truth, formulas
 
-_KEYS = ("seed", "replicates", "truth", "fits", "grid", "scenarios", "level")
+_KEYS = ("seed", "replicates", "truth", "fits", "grid", "scenarios", "level", "criteria")
 MAX_REPLICATES = 10**8
 
 
@@ -67,12 +69,14 @@ class Study:
         grid: Mapping[str, Any] | None = None,
         scenarios: Sequence[Mapping[str, Any]] = (),
         level: float = 0.95,
+        criteria: str | Sequence[str] = (),
     ) -> None:
         self.seed = whole_number("seed", seed, 0)
         self.replicates = whole_number("replicates", replicates, 1)
         if self.replicates > MAX_REPLICATES:
             raise ModelError(f"replicates is {replicates:,}, and the limit is {MAX_REPLICATES:,}.")
         self.level = probability("level", level)
+        self.criteria = list(dict.fromkeys(map(str, formulas(criteria))))
         self._truth = flat.flatten(truth, "truth")
         if not isinstance(fits, Mapping) or not fits:
             raise ModelError(
@@ -149,6 +153,8 @@ class Study:
             )
             for name, fit in self._fits.items()
         ]
+        if self.criteria:
+            require_comparable(analyses, self.criteria)
         fits = {analysis.name: analysis.description for analysis in analyses}
         return Condition(runtime.fingerprint(truth.id, fits, shown), shown, truth, analyses)
 
@@ -187,15 +193,10 @@ class Study:
             def work(task: tuple[Condition, range]) -> None:
                 condition, numbers = task[0], np.array(task[1])
                 frame, working = condition.truth.simulate(numbers)
-                tables = [
-                    _table(
-                        condition,
-                        each.name,
-                        numbers,
-                        each.run(frame, working, numbers, self.level, report),
-                    )
-                    for each in condition.analyses
-                ]
+                tables = []
+                for each in condition.analyses:
+                    outcomes = each.run(frame, working, numbers, self.level, report)
+                    tables.append(self._table(condition, each, numbers, outcomes))
                 store.write(condition.id, numbers[0], pa.concat_tables(tables))
 
             list(runtime.parallel(work, tasks))
@@ -203,8 +204,9 @@ class Study:
         results = StudyResults(store.folder)
         results._keep_alive = scratch
         if scratch is None:
-            table = as_spreadsheet(results.summary())
-            write_whole(store.folder / "summary.csv", lambda path: table.to_csv(path, index=False))
+            write_csv(store.folder / "summary.csv", results.summary())
+            if self.criteria:
+                write_csv(store.folder / "selection.csv", results.selection())
             write_whole(store.folder / "summary.png", results.plot().savefig)
         return results
 
@@ -223,7 +225,31 @@ class Study:
             "replicates": self.replicates,
             "level": self.level,
             "conditions": conditions,
-        }
+        } | ({"criteria": self.criteria} if self.criteria else {})
+
+    def _table(
+        self, condition: Condition, fit: Analysis, replicates: np.ndarray, outcomes: Outcomes
+    ) -> pa.Table:
+        """One row for each replicate and parameter."""
+        names = outcomes.coder.names
+        rows = len(replicates) * len(names)
+        absent = np.full(rows, np.nan)
+        columns = summaries.columns(outcomes, np.arange(len(replicates)), self.level, fit.interval)
+        labels = {"status": outcomes.status, "reason": outcomes.reason, "sampler": outcomes.sampler}
+        each = {name: values.astype(str) for name, values in labels.items()}
+        if self.criteria:
+            totals = assess.totals(outcomes, self.criteria)
+            each |= {name: totals[name].to_numpy() for name in totals}
+        return pa.table(
+            {
+                "condition": pa.repeat(condition.id, rows),
+                "fit": pa.repeat(fit.name, rows),
+                "replicate": replicates.repeat(len(names)),
+                "parameter": np.tile(names, len(replicates)),
+                **{name: columns.get(name, absent).ravel() for name in Statistics._fields},
+                **{name: values.repeat(len(names)) for name, values in each.items()},
+            }
+        )
 
     def __repr__(self) -> str:
         return (
@@ -235,21 +261,3 @@ class Study:
 def _truth_key(key: str) -> str:
     """A key of the grid that names no setting names a true value."""
     return key if key.partition(".")[0] in TRUTH_KEYS else f"values.{key}"
-
-
-def _table(condition: Condition, fit: str, replicates: np.ndarray, outcomes: Outcomes) -> pa.Table:
-    """One row for each replicate and parameter."""
-    names = outcomes.coder.names
-    rows = len(replicates) * len(names)
-    absent = np.full(rows, np.nan)
-    labels = {"status": outcomes.status, "reason": outcomes.reason, "sampler": outcomes.sampler}
-    return pa.table(
-        {
-            "condition": pa.repeat(condition.id, rows),
-            "fit": pa.repeat(fit, rows),
-            "replicate": replicates.repeat(len(names)),
-            "parameter": np.tile(names, len(replicates)),
-            **{name: outcomes.columns.get(name, absent).ravel() for name in Statistics._fields},
-            **{name: values.astype(str).repeat(len(names)) for name, values in labels.items()},
-        }
-    )

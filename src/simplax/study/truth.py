@@ -11,7 +11,7 @@ from formulaic.utils.stateful_transforms import stateful_transform
 from jaxtyping import Array
 
 from simplax import runtime
-from simplax.errors import ModelError, check_names, listed, whole_number
+from simplax.errors import ModelError, check_names, listed, number, whole_number
 from simplax.formula import checks, frames
 from simplax.formula.coder import Coder
 from simplax.formula.datasets import gather, padded_rows
@@ -19,7 +19,7 @@ from simplax.formula.expressions import FUNCTIONS
 from simplax.formula.specification import Specification
 from simplax.model.layout import Design, Layout, padded_length
 from simplax.programs import Program
-from simplax.study.settings import Settings, check_keys, is_list, named, number, section
+from simplax.study.settings import Settings, check_keys, is_list, named, section
 from simplax.study.sources import Source
 
 _VALUES, _TABLES = (
@@ -112,6 +112,9 @@ class Truth:
                 raise ModelError(
                     f"{name} is {value:g}. It must lie between {scale.lower:g} and {scale.upper:g}."
                 )
+        coupled = {name: self.values[name] for name in specification.family.coupled}
+        if not specification.family.admits(*coupled.values()):
+            raise ModelError(f"The values {coupled} leave the interior no probability.")
 
         self.description = {
             **describe_model(specification),

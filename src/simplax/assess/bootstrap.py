@@ -1,0 +1,65 @@
+"""The parametric bootstrap: simulate at the MLE and refit, all in batches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from simplax import inference, runtime
+from simplax.assess.fitted import Fitted
+from simplax.errors import ModelError, whole_number
+from simplax.inference import Maxima
+from simplax.model.regression import Regression
+from simplax.programs import Program
+
+MAX_RESAMPLES = 10**6
+
+
+@Program
+def _resample(target: Regression, values: Array, active: Array, streams: Array) -> Any:
+    position = target.position_of(values)
+
+    def one(stream: Array) -> Any:
+        working = target.simulate(runtime.as_key(stream), position)
+        return working, target.layout.family.encode(working)
+
+    return position, runtime.each(one, active, streams)
+
+
+def refits(
+    fitted: Fitted, count: int, stream: runtime.Streams
+) -> Iterator[tuple[Float[np.ndarray, "resamples rows"], Maxima]]:
+    """Simulated responses on the working scale, with their fits, a chunk at a time."""
+    fitted.require(False, "A bootstrap")
+    if whole_number("resamples", count, 2) > MAX_RESAMPLES:
+        raise ModelError(f"resamples is {count:,}, and the limit is {MAX_RESAMPLES:,}.")
+    target = runtime.take(fitted.target, 0)
+    streams = stream + np.arange(count, dtype=np.uint64)
+
+    def copies(size: int) -> Regression:
+        return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (size, *leaf.shape)), target)
+
+    def run(chunk: runtime.Chunk) -> tuple[np.ndarray, Maxima]:
+        position, drawn = _resample(target, fitted.estimate, chunk.active, chunk.select(streams))
+        working, response = chunk.trim(drawn)
+        batch = copies(len(working))
+        # The MLE takes the place of the first guess. The fit's other starts are kept.
+        starts = np.array(batch.guesses.coefficients)
+        starts[:, 0] = position
+        batch = eqx.tree_at(
+            lambda each: (each.data.working, each.response, each.guesses.coefficients),
+            batch,
+            (working, response, starts),
+        )
+        return working[:, : len(fitted.working)], inference.maximize(batch)
+
+    return runtime.parallel(run, runtime.chunks(copies(count)))
+
+
+def bootstrap(fitted: Fitted, count: int, seed: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """The estimates and the status of each resample."""
+    found = refits(fitted, count, fitted.stream(seed, "bootstrap"))
+    return runtime.join((maxima.estimate, maxima.status) for _, maxima in found)

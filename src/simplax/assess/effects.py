@@ -1,0 +1,211 @@
+"""Average predictions, marginal effects and contrasts, on the scale of the response."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from simplax import intervals
+from simplax.assess.fitted import Designs, Fitted, some_rows
+from simplax.assess.predict import COLUMNS
+from simplax.assess.propagation import Spread, delta_sd
+from simplax.assess.quantities import Quantity
+from simplax.errors import DataError, ModelError, check_names
+from simplax.families.links import REAL, Scale
+from simplax.formula import checks, frames
+from simplax.report.tables import label
+
+MAX_AVERAGES = 5000
+Variables = str | Sequence[str] | Mapping[str, Sequence[Any] | None] | None
+
+
+class _Average(NamedTuple):
+    """A weighted sum of a quantity over some versions of the same rows."""
+
+    name: str
+    versions: list[Designs]
+    weights: list[Any]
+
+
+def levels_of(fitted: Fitted, variable: str) -> list[Any] | None:
+    """The values of a factor or of a number that takes only two; None for other numbers."""
+    column = fitted.frame[variable]
+    if column.dtype == "category":
+        return list(column.cat.remove_unused_categories().cat.categories)
+    values = np.unique(column).tolist()
+    return values if variable in fitted.specification.labels or len(values) <= 2 else None
+
+
+def quartiles(fitted: Fitted, variable: str) -> list[float]:
+    return np.unique(fitted.frame[variable].quantile([0.25, 0.5, 0.75])).tolist()
+
+
+def typical(fitted: Fitted, variable: str) -> Any:
+    """A factor's commonest level, or a number's median."""
+    column = fitted.frame[variable]
+    return column.mode().iloc[0] if levels_of(fitted, variable) else float(column.median())
+
+
+class _Rows:
+    """The rows to average over, and versions of them in which one variable is changed."""
+
+    def __init__(self, fitted: Fitted, table: frames.Table, by: str | None) -> None:
+        self.fitted, self.by = fitted, by
+        self.frame, mask, _ = fitted.new_rows(table)
+        if not len(self.frame):
+            raise DataError("The data have no complete rows to average over.")
+        self.groups: dict[Any, Any] = {None: slice(None)}
+        if by is not None:
+            column = frames.select(fitted.frame if table is None else table, [by])[by][mask]
+            self.groups = column.groupby(column.array, observed=True, sort=True).indices
+
+    def changed(self, variable: str, values: Any) -> Designs:
+        specification = self.fitted.specification
+        column = pd.Series(values, self.frame.index)
+        frame = frames.plain(self.frame.assign(**{variable: column}), specification.labels)
+        checks.require_none([checks.missing_values(frame[[variable]])])
+        checks.require_none(checks.covariate_faults(specification, frame))
+        return self.fitted.coder.designs(frame)
+
+    def contrasts(self, variable: str, values: Sequence[Any], pairwise: bool) -> Iterator[_Average]:
+        places = range(len(values))
+        pairs = (
+            list(itertools.combinations(places, 2)) if pairwise else [(0, k) for k in places[1:]]
+        )
+        held: dict[int, Designs] = {}
+        for first, second in pairs:
+            held = held if first in held else {first: self.changed(variable, values[first])}
+            name = f"{label(values[second])} - {label(values[first])}"
+            yield _Average(name, [self.changed(variable, values[second]), held[first]], [1, -1])
+
+    def slope(self, variable: str) -> _Average | None:
+        """The derivative in a number, or None where some term jumps."""
+        x, seen = self.frame[variable].to_numpy(float), self.fitted.frame[variable].to_numpy(float)
+        step = 1e-6 * np.minimum(seen.std(), np.where((seen > 0).all() & (x > 0), x, np.inf))
+        # Terms such as splines are defined only over the range of the data.
+        high = np.minimum(x + step, max(x.max(), seen.max()))
+        low = np.maximum(x - step, min(x.min(), seen.min()))
+        above, below, here = (self.changed(variable, values) for values in (high, low, x))
+        change = jax.tree.map(np.subtract, above, below)
+        sizes = jax.tree.map(lambda leaf: leaf.std(axis=-1, keepdims=True), self.fitted.designs)
+        moves = jax.tree.map(lambda a, b: np.abs(a) / np.where(b > 0, b, np.inf), change, sizes)
+        largest = np.vstack(jax.tree.leaves(moves)).max(axis=0)
+        if largest.max() > 2e-4:
+            return None
+        # The columns' own slopes are carried far enough for the quantity to rise above rounding.
+        stretch = 1e-3 / np.where(largest > 0, largest, 1)
+        versions = [
+            jax.tree.map(lambda a, b, sign=sign: a + sign * stretch * b, here, change)
+            for sign in (1, -1)
+        ]
+        weight = 1 / (2 * stretch * (high - low))
+        return _Average("slope", versions, [weight, -weight])
+
+    def table(
+        self,
+        averages: Iterator[tuple[str, _Average]],
+        names: list[str],
+        quantity: Quantity,
+        scale: Scale,
+        level: float,
+    ) -> pd.DataFrame:
+        keys, rows = [], []
+        for variable, average in averages:
+            for group, members in self.groups.items():
+                keys.append((variable, average.name, *[group] * (self.by is not None)))
+                rows.append(self._describe(average, members, quantity, scale, level))
+        names = [*names, *[self.by] * (self.by is not None)]  # type: ignore[list-item]
+        index = pd.MultiIndex.from_tuples(keys, names=names)
+        return pd.DataFrame(np.reshape(rows, (-1, 4)) * quantity.unit, index, COLUMNS)
+
+    def _describe(
+        self, average: _Average, members: Any, quantity: Quantity, scale: Scale, level: float
+    ) -> np.ndarray:
+        versions = [some_rows(designs, members) for designs in average.versions]
+        spread = Spread(
+            self.fitted, jax.tree.map(lambda *all_: np.concatenate(all_, -1), *versions)
+        )
+        weights = np.concatenate(
+            [np.broadcast_to(weight, len(self.frame))[members] for weight in average.weights]
+        ) * (len(versions) / spread.rows)
+        if self.fitted.bayesian:
+            return intervals.describe(spread.total(quantity, weights)[None], level)[:, 0]
+        values, gradient = spread.linear(quantity)
+        value, sd = values @ weights, delta_sd(self.fitted, gradient @ weights)
+        return np.array([value, sd, *intervals.wald(value, sd, scale, level)])
+
+
+def _chosen(fitted: Fitted, variables: Variables) -> dict[str, Any]:
+    """Each variable, with the values to set it to; None for a number with none given."""
+    known = fitted.specification.covariates
+    variables = fitted.specification.explanatory if variables is None else variables
+    if not isinstance(variables, Mapping):
+        variables = dict.fromkeys([variables] if isinstance(variables, str) else variables)
+    check_names("variable", variables, known)
+    for name, values in variables.items():
+        if values is not None and (np.ndim(values) != 1 or not len(values)):
+            raise ModelError(
+                f"The values for {name!r} are {values!r}. Give a list, such as [0, 1]."
+            )
+    return {
+        name: levels_of(fitted, name) if values is None else list(values)
+        for name, values in variables.items()
+    }
+
+
+def _limit(count: int) -> None:
+    if count > MAX_AVERAGES:
+        raise ModelError(
+            f"That is a table of {count:,} averages, and the limit is {MAX_AVERAGES:,}. Name fewer "
+            "variables or values, or group by a column with fewer levels."
+        )
+
+
+def effects(
+    fitted: Fitted,
+    variables: Variables,
+    table: frames.Table,
+    by: str | None,
+    pairwise: bool,
+    quantity: Quantity,
+    level: float,
+) -> pd.DataFrame:
+    rows, chosen = _Rows(fitted, table, by), _chosen(fitted, variables)
+    sizes = [2 if values is None else len(values) for values in chosen.values()]
+    _limit(len(rows.groups) * sum((k - 1) * (k if pairwise else 2) // 2 for k in sizes))
+
+    def averages() -> Iterator[tuple[str, _Average]]:
+        for variable, values in chosen.items():
+            if values is None and (slope := rows.slope(variable)):
+                yield variable, slope
+                continue
+            values = values or fitted.frame[variable].agg(["min", "max"]).tolist()
+            yield from ((variable, each) for each in rows.contrasts(variable, values, pairwise))
+
+    return rows.table(averages(), ["variable", "contrast"], quantity, REAL, level)
+
+
+def margins(
+    fitted: Fitted,
+    variables: Variables,
+    table: frames.Table,
+    by: str | None,
+    quantity: Quantity,
+    level: float,
+) -> pd.DataFrame:
+    rows = _Rows(fitted, table, by)
+    chosen = {
+        name: values or quartiles(fitted, name)
+        for name, values in _chosen(fitted, variables).items()
+    }
+    _limit(len(rows.groups) * sum(map(len, chosen.values())))
+    averages = (
+        (variable, _Average(label(value), [rows.changed(variable, value)], [1]))
+        for variable, values in chosen.items()
+        for value in values
+    )
+    result = rows.table(averages, ["variable", "value"], quantity, quantity.scale, level)
+    return result + quantity.shift * np.array([1, 0, 1, 1])

@@ -1,0 +1,62 @@
+"""Intervals from standard errors or from draws, in NumPy."""
+
+import math
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import expit, logit, ndtri
+
+from simplax.diagnostics import sorted_quantile
+from simplax.families.links import POSITIVE, UNIT, Scale
+
+Ends = tuple[np.ndarray, np.ndarray]
+
+
+@np.errstate(all="ignore")
+def to_line(scale: Scale, value: np.ndarray) -> np.ndarray:
+    """A scale's own link, on the host."""
+    return np.log(value) if scale == POSITIVE else logit(value) if scale == UNIT else value
+
+
+@np.errstate(all="ignore")
+def from_line(scale: Scale, line: np.ndarray) -> np.ndarray:
+    return np.exp(line) if scale == POSITIVE else expit(line) if scale == UNIT else line
+
+
+@np.errstate(all="ignore")
+def line_slope(scale: Scale, value: np.ndarray) -> np.ndarray:
+    """The derivative of `to_line`."""
+    if scale == UNIT:
+        return 1 / (value * (1 - value))
+    return 1 / value if scale == POSITIVE else np.ones_like(value)
+
+
+@np.errstate(all="ignore")
+def wald(estimate: np.ndarray, sd: np.ndarray, scale: Scale, level: float) -> Ends:
+    """The Wald interval on the unconstrained scale, mapped back."""
+    margin = ndtri((1 + level) / 2) * sd * line_slope(scale, estimate)
+    ends = from_line(scale, to_line(scale, estimate) + np.array([-margin, margin]))
+    # An estimate that has rounded to the end of its range has no place on the line.
+    lower, upper = np.where((sd == 0) | np.isinf(margin), estimate, ends)
+    return lower, upper
+
+
+def equal_tailed(ordered: Float[np.ndarray, "sets draws"], level: float) -> Ends:
+    return sorted_quantile(ordered, (1 - level) / 2), sorted_quantile(ordered, (1 + level) / 2)
+
+
+def highest_density(ordered: Float[np.ndarray, "sets draws"], level: float) -> Ends:
+    """The shortest window that holds `level` of each row's sorted draws."""
+    count = ordered.shape[1]
+    span = min(math.floor(level * count), count - 1)
+    first = (ordered[:, span:] - ordered[:, : count - span]).argmin(axis=1)
+    rows = np.arange(len(ordered))
+    return ordered[rows, first], ordered[rows, first + span]
+
+
+def describe(draws: Float[np.ndarray, "sets draws"], level: float) -> Float[np.ndarray, "4 sets"]:
+    """The mean, the sd and the equal-tailed interval of each row."""
+    ordered = np.sort(draws, axis=1)
+    mean, ends = ordered.mean(axis=1), equal_tailed(ordered, level)
+    ordered -= mean[:, None]
+    return np.array([mean, np.sqrt(np.vecdot(ordered, ordered) / (draws.shape[1] - 1)), *ends])

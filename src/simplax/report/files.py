@@ -1,0 +1,31 @@
+"""Writing files whole."""
+
+import os
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+
+def write_whole(path: Path, write: Callable[[Path], object]) -> None:
+    """Write beside `path` and rename, so that no reader ever sees half a file."""
+    partial = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
+    try:
+        write(partial)
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Without the index. Text that a spreadsheet would run as a formula starts with a quote."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    safe = table.apply(lambda column: column if column.dtype.kind in "fiub" else column.map(inert))
+    # Without the byte-order mark, Excel misreads accents.
+    text = safe.rename(columns=inert).to_csv(index=False)
+    content = text.encode("utf-8" if text.isascii() else "utf-8-sig")
+    write_whole(path, lambda partial: partial.write_bytes(content))

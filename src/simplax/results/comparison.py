@@ -1,0 +1,183 @@
+"""Setting fits of the same rows side by side: criteria, likelihood ratios and Bayes factors."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from simplax.assess import criteria, evidence, nesting
+from simplax.assess.criteria import CRITERIA, EVIDENCE
+from simplax.errors import USABLE, DataError, ModelError, listed
+from simplax.outcomes import Outcomes
+from simplax.results.fit import Fit
+from simplax.results.fits import Fits
+
+_STRENGTHS = {1: "weak", 3: "positive", 5: "strong", np.inf: "very strong"}
+"""Kass and Raftery's (1995) words, by the upper limit of the log Bayes factor."""
+
+
+def _named(fits: Mapping[str, Fit] | Iterable[Fit]) -> dict[str, Fit]:
+    items = list(fits.values() if isinstance(fits, Mapping) else np.ravel(np.array(fits, object)))
+    if not items or not all(isinstance(fit, Fit) for fit in items):
+        raise ModelError(
+            'Give a list of fits, or a dict of them: {"beta": first, "other": second}.'
+        )
+    if isinstance(fits, Mapping):
+        return {str(name): fit for name, fit in fits.items()}
+    models = [fit._coder.specification for fit in items]
+    texts = [(str(each.family), "; ".join(each.formulas)) for each in models]
+    varying = [place for place in (0, 1) if len({text[place] for text in texts}) > 1] or [0]
+    names = [": ".join(text[place] for place in varying) for text in texts]
+    if len(set(names)) < len(names):
+        names = [f"{number}. {name}" for number, name in enumerate(names, 1)]
+    return dict(zip(names, items, strict=True))
+
+
+def _require_comparable(first: Outcomes, second: Outcomes, rows: tuple[Any, Any]) -> None:
+    """Likelihoods can be compared only as densities of the same numbers, in the same measure."""
+    if first.bayesian != second.bayesian:
+        raise ModelError("Some of the fits are by MCMC and some by ML. Fit all by one method.")
+    pairs = list(zip((first.datasets, second.datasets), rows, strict=True))
+    mine, theirs = (each.frame.index[own] for each, own in pairs)
+    if not mine.equals(theirs):
+        apart = mine.to_flat_index().symmetric_difference(theirs.to_flat_index(), sort=False)
+        how = f"only one has rows {listed(apart, 8)}" if len(apart) else "their order differs"
+        raise DataError(
+            f"The fits are of different rows ({len(mine)} and {len(theirs)}): {how}. Drop the "
+            "incomplete rows first, and fit every model to the same frame."
+        )
+    y, other = (each.response[own] for each, own in pairs)
+    if not np.allclose(y, other, rtol=1e-12, atol=0):
+        raise DataError(
+            "The fits are of different responses, or of one on different scales. Fit the same "
+            "column each time, with bounds= in place of any rescaling."
+        )
+    if not np.array_equal(*(np.isinf(each.working[own]) for each, own in pairs)):
+        raise ModelError(
+            "One fit gives the values on the bounds a probability, and another a density, so "
+            "their likelihoods cannot be compared. Compare their predictions instead."
+        )
+
+
+def _checked(fits: Sequence[Fit]) -> None:
+    for fit in fits:
+        if not isinstance(fit, Fit):
+            raise ModelError(f"{fit!r:.80} is not a fit. Give the results of model.fit.")
+        rows = fits[0]._fitted.rows, fit._fitted.rows
+        _require_comparable(fits[0]._outcomes, fit._outcomes, rows)
+
+
+def _on_defaults(outcomes: Outcomes) -> str:
+    coder = outcomes.coder
+    names = [name for name in coder.names if name not in coder.specification.priors]
+    return f"rests on default priors, for {listed(names, 6)}" if names else ""
+
+
+def _score(fit: Fit, name: str) -> tuple[Any, float, str]:
+    """A criterion's terms (or for the evidence, itself), its parameters, and any warning."""
+    fitted, warnings = fit._fitted, [f"the fit is {fit.status}"] * (fit.status not in USABLE)
+    if name == EVIDENCE:
+        warnings.append(_on_defaults(fit._outcomes))
+        return fit.marginal_likelihood(), np.nan, "; ".join(filter(None, warnings))
+    rows = fitted.remember(criteria.pointwise)
+    if name in criteria.LOO and (count := criteria.doubtful_rows(fitted, rows)):
+        warnings.append(f"Pareto k is too high in {count} of {fit.nobs} rows")
+    return *rows.terms(name, fitted.layout.dimension), "; ".join(warnings)
+
+
+def compare(
+    fits: Mapping[str, Fit] | Iterable[Fit], criteria: str | Sequence[str] | None = None
+) -> pd.DataFrame:
+    """One table of criteria for fits of the same rows, the best model first under each.
+
+    `difference` is from that best model, and standard errors are over the rows; those of
+    "log_marginal_likelihood", which must be asked for, are Monte Carlo errors.
+    """
+    from simplax.assess.criteria import chosen, standard_error
+
+    named = _named(fits if isinstance(fits, Mapping | Fit) else list(fits))
+    _checked(list(named.values()))
+    table = []
+    for name in chosen(criteria, next(iter(named.values()))._outcomes.bayesian):
+        scores = {model: _score(fit, name) for model, fit in named.items()}
+        values = {m: own.log if name == EVIDENCE else own.sum() for m, (own, *_) in scores.items()}
+        order = pd.Series(values).sort_values(
+            ascending=not CRITERIA[name].higher_is_better, kind="stable"
+        )
+        best = scores[order.index[0]][0]
+        for model, value in order.items():
+            own, parameters, warning = scores[model]
+            if name == EVIDENCE:
+                errors = own.mcse, np.hypot(own.mcse, best.mcse) * (own is not best)
+            else:
+                errors = standard_error(own), standard_error(own - best)
+            table.append(
+                {
+                    "criterion": name,
+                    "model": model,
+                    "value": value,
+                    "se": errors[0],
+                    "difference": value - order.iloc[0],
+                    "difference_se": errors[1],
+                    "parameters": float(parameters),
+                    "scale": CRITERIA[name].scale,
+                    "warning": warning,
+                }
+            )
+    return pd.DataFrame(table).set_index(["criterion", "model"])
+
+
+def likelihood_ratio(first: Fit, second: Fit) -> pd.Series:
+    """The test of one ML fit against a larger one that contains it, given in either order.
+
+    >>> from simplax import Model
+    >>> data = {"x": [0, 1, 2, 3, 4, 5, 6, 7], "y": [.21, .30, .28, .45, .52, .49, .66, .71]}
+    >>> fits = [Model(formula, family="beta").fit(data, "ml") for formula in ("y", "y ~ x")]
+    >>> float(likelihood_ratio(*fits)["df"])
+    1.0
+    """
+    _checked([first, second])
+    first._fitted.require(False, "A likelihood-ratio test")
+    small, large = sorted((first, second), key=lambda fit: fit._coder.layout.dimension)
+    for fit in (small, large):
+        if fit.status not in USABLE:
+            raise DataError(f"One fit is {fit.status}, so it has no maximum: {fit.reason}.")
+    df = nesting.extra_parameters(small._fitted, large._fitted)
+    statistic = max(2 * (large.loglik - small.loglik), 0)
+    return pd.Series({"statistic": statistic, "df": df, "p_value": chdtrc(df, statistic)})
+
+
+def bayes_factor(first: Fit | Fits, second: Fit | Fits) -> pd.Series | pd.DataFrame:
+    """The evidence for the first model over the second, by bridge sampling.
+
+    Two results of `fit_many` give one row for each data set.
+    """
+    found: Any
+    if isinstance(first, Fits) and isinstance(second, Fits):
+        if not first.labels.equals(second.labels):
+            raise DataError("The two batches have different labels. Fit the same data sets.")
+        pair = first._outcomes, second._outcomes
+        both = pair[0].estimated & pair[1].estimated
+        _require_comparable(*pair, tuple(both.repeat(each.datasets.counts) for each in pair))
+        found = [evidence.marginal_likelihood(each, np.arange(len(both))) for each in pair]
+    else:
+        _checked([first, second])  # type: ignore[list-item]
+        found = [fit.marginal_likelihood() for fit in (first, second)]
+    log = np.atleast_1d(found[0].log - found[1].log)
+    notes = [
+        f"the {which} model {text}"
+        for which, each in (("first", first), ("second", second))
+        if (text := _on_defaults(each._outcomes))
+    ]
+    usable = np.all([np.isin(np.array(each.status, str), USABLE) for each in (first, second)], 0)
+    with np.errstate(over="ignore"):
+        table = pd.DataFrame({"bayes_factor": np.exp(log), "log_bayes_factor": log})
+    table["mcse"] = np.hypot(found[0].mcse, found[1].mcse)
+    table["favours"] = np.select([log > 0, log < 0], ["first", "second"], "")
+    table["strength"] = np.select(
+        [abs(log) <= end for end in _STRENGTHS], [*_STRENGTHS.values()], ""
+    )
+    table["warning"] = np.where(usable, "; ".join(notes), "; ".join(["a fit failed", *notes]))
+    return table.set_axis(first.labels) if isinstance(first, Fits) else table.iloc[0].rename(None)

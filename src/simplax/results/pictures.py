@@ -1,0 +1,278 @@
+"""The pictures of a fit. Each is a Matplotlib figure that belongs to no pyplot window."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import chdtri
+
+from simplax.assess import effects, residuals, simulation, summaries
+from simplax.assess.fitted import Fitted, predictors, some_rows
+from simplax.assess.predict import predict
+from simplax.assess.quantities import Quantity, evaluate
+from simplax.errors import ModelError, check_names, probability
+from simplax.report import panels
+from simplax.report.tables import label
+
+_MOST_PANELS, _MOST_CURVES = 12, 8
+Names = str | Sequence[str] | None
+
+
+class Pictures:
+    """What `fit.plot` gives. Unless names are given, a picture shows the first 12."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._specification = fitted, fitted.specification
+        self._response = fitted.specification.response.text
+
+    @panels.style
+    def __call__(self) -> Figure:
+        """The fitted density, the quantile residuals, and the first covariates' effects."""
+        variables = self._specification.explanatory[:3]
+        figure, axes = panels.grid(2 + bool(variables) + len(variables))
+        self._density(axes[0])
+        self._envelope(axes[1], "quantile", 0.95, None)
+        if variables:
+            self._scatter(axes[2], "quantile", None)
+        for own, variable in zip(axes[3:], variables, strict=True):
+            self._effect(own, variable, None, Quantity.named(self._specification, "mean"), 0.95)
+        return figure
+
+    @panels.style
+    def density(self) -> Figure:
+        """The fitted density, averaged over the rows, on the histogram of the response."""
+        figure, (axes,) = panels.grid(1, 5.5, 3.8)
+        self._density(axes)
+        return figure
+
+    def _density(self, axes: Axes) -> None:
+        fitted, specification = self._fitted, self._specification
+        y, inside = fitted.response, np.isfinite(fitted.working)
+        bins = int(np.clip(2 * inside.sum() ** (1 / 3) + 4, 8, 60))
+        counts, edges = np.histogram(y[inside], bins)
+        heights = counts / len(y) / np.diff(edges)
+        axes.stairs(heights, edges, fill=True, color="0.82")
+        lower, upper = specification.bounds if specification.family.bounded else (-np.inf, np.inf)
+        margin = 0.15 * np.ptp(edges)
+        x = np.linspace(max(edges[0] - margin, lower), min(edges[-1] + margin, upper), 258)[1:-1]
+        # Rows are taken in the order of their location, so that a few stand for all.
+        at = predictors(fitted.layout, fitted.designs, fitted.centre[:, None])
+        at = at[:, np.argsort(at[0, :, 0])[((np.arange(500) + 0.5) * len(y) / 500).astype(int)]]
+        logs = evaluate(
+            fitted.layout, "log_density", at.repeat(len(x), -1), specification.working_of(x)
+        )
+        curve = np.exp(logs).mean(axis=0) / specification.width
+        axes.plot(x, curve, color=panels.FIT)
+        top = max(heights.max(), min(curve.max(), 2 * heights.max()))
+        axes.set(title="Fitted density", xlabel=self._response, ylabel="Density")
+        axes.set_ylim(0, 1.2 * top)
+        if sides := list(specification.family.masses):
+            ends = [(2 * side - 1) * np.inf for side in sides]
+            panels.masses(
+                axes,
+                [specification.bounds[side] for side in sides],
+                [np.mean(fitted.working == end) for end in ends],
+                [evaluate(fitted.layout, "mass", at, end).mean() for end in ends],
+            )
+
+    @panels.style
+    def effects(
+        self,
+        variables: Names = None,
+        what: str = "mean",
+        level: float = 0.95,
+        *,
+        by: str | None = None,
+        p: float | None = None,
+        threshold: float | None = None,
+    ) -> Figure:
+        """A quantity of `Fit.predict` along each variable, with a curve for each value of `by`.
+
+        The other numbers stay at their medians, and the other factors at their commonest levels.
+        """
+        specification = self._specification
+        if variables is None:
+            variables = [name for name in specification.explanatory if name != by][:_MOST_PANELS]
+        variables = [variables] if isinstance(variables, str) else list(variables)
+        check_names("variable", [*variables, *[by] * (by is not None)], specification.covariates)
+        if not variables or by in variables:
+            raise ModelError("There is no covariate to draw along, apart from any given as by.")
+        quantity = Quantity.named(specification, what, p, threshold)
+        figure, axes = panels.grid(len(variables))
+        for own, variable in zip(axes, variables, strict=True):
+            self._effect(own, variable, by, quantity, probability("level", level))
+        return figure
+
+    def _effect(
+        self, axes: Axes, variable: str, by: str | None, quantity: Quantity, level: float
+    ) -> None:
+        fitted, frame = self._fitted, self._fitted.frame
+        levels, column = effects.levels_of(fitted, variable), frame[variable]
+        values = levels or np.linspace(column.min(), column.max(), 100)
+        x = np.arange(len(values)) if levels else np.asarray(values)
+        held = {name: effects.typical(fitted, name) for name in self._specification.covariates}
+        by_levels = None if by is None else effects.levels_of(fitted, by)
+        curves: Any = [None] if by is None else by_levels or effects.quartiles(fitted, by)
+        if len(curves) > _MOST_CURVES:
+            raise ModelError(f"{by!r} has {len(curves)} levels, and by shows {_MOST_CURVES}.")
+        colours: Any = [panels.FIT] if by is None else matplotlib.color_sequences["tab10"]
+        shifts = (np.arange(len(curves)) - (len(curves) - 1) / 2) * 0.6 / len(curves)
+        places = pd.Index(levels).get_indexer(column) if levels else column.to_numpy(float)
+        if levels:
+            jitter = np.random.default_rng(0).uniform(-1, 1, len(places))
+            places = places + 0.15 * jitter / len(curves)
+        over_data = quantity.kind in ("mean", "quantile")
+        if over_data and not by_levels:
+            panels.points(axes, places, fitted.response)
+        for value, colour, shift in zip(curves, colours, shifts * bool(levels), strict=False):
+            rows = pd.DataFrame(held | ({} if by is None else {by: value}) | {variable: values})
+            table, name = predict(fitted, rows, quantity, level), f"{by} = {label(value)}"
+            if over_data and by_levels:
+                own = (frame[by] == value).to_numpy()
+                panels.points(axes, places[own] + shift, fitted.response[own], colour)
+            if levels:
+                axes.vlines(x + shift, table["lower"], table["upper"], color=colour, linewidth=2)
+                axes.plot(x + shift, table["estimate"], "o", color=colour, mec="white", label=name)
+            else:
+                panels.band(axes, x, table, colour, label=name)
+        if levels:
+            panels.level_ticks(axes, [label(value) for value in levels])
+        if by is not None:
+            axes.legend(frameon=False, fontsize=8)
+        others = [f"{k} = {label(v, 4)}" for k, v in held.items() if k not in (variable, by)]
+        where = ", ".join(others)
+        where = f"at {where}" if len(where) < 55 else "at typical values of the other covariates"
+        title = f"{quantity.label}, {100 * level:g}% interval" + f"\n{where}" * bool(others)
+        axes.set(xlabel=variable, ylabel=self._response if over_data else quantity.label)
+        axes.set_title(title, fontsize=9)
+
+    @panels.style
+    def residuals(
+        self, kind: str = "quantile", level: float = 0.95, *, seed: int | None = None
+    ) -> Figure:
+        """The residuals against the fitted means, and sorted inside their simulated envelope."""
+        figure, (left, right) = panels.grid(2)
+        self._scatter(left, kind, seed)
+        self._envelope(right, kind, probability("level", level), seed)
+        return figure
+
+    def _scatter(self, axes: Axes, kind: str, seed: int | None) -> None:
+        fitted = self._fitted
+        found = residuals.residuals(fitted, kind, seed).to_numpy()
+        kept = np.argsort(found)[panels.spaced(len(found))]
+        at = predictors(fitted.layout, some_rows(fitted.designs, kept), fitted.centre[:, None])
+        mean = self._specification.stretch(evaluate(fitted.layout, "mean", at)[:, 0])
+        panels.points(axes, mean, found[kept])
+        axes.axhline(0, color=panels.FIT, linewidth=0.9)
+        name = f"{kind.capitalize()} residual"
+        axes.set(title="Residuals", xlabel=f"Fitted mean of {self._response}", ylabel=name)
+
+    def _envelope(self, axes: Axes, kind: str, level: float, seed: int | None) -> None:
+        panels.sorted_beside(axes, residuals.envelope(self._fitted, kind, None, level, seed), level)
+        axes.set(title="Residual envelope", xlabel="Expected", ylabel=f"Sorted {kind} residual")
+
+    @panels.style
+    def order_statistics(self, level: float = 0.95, *, seed: int | None = None) -> Figure:
+        """The sorted responses, against those of simulated data sets."""
+        figure, (axes,) = panels.grid(1, 4.8, 4.2)
+        table = residuals.order_statistics(self._fitted, None, probability("level", level), seed)
+        panels.sorted_beside(axes, table, level)
+        axes.set(title="Order statistics", xlabel="Expected", ylabel=f"Sorted {self._response}")
+        return figure
+
+    @panels.style
+    def predictive_check(self, draws: int = 30, *, seed: int | None = None) -> Figure:
+        """The distribution function of the response, over those of simulated data sets."""
+        import arviz_plots
+        import xarray as xr
+
+        fitted = self._fitted
+        count = simulation.check_size(draws, len(fitted.working))
+        working = simulation.replicates(fitted, count, fitted.stream(seed, "simulate"))
+        kept = panels.spaced(len(working), 1000)
+        new = self._specification.from_working(np.sort(working, axis=0)[kept]).T
+        groups = {
+            "posterior_predictive": xr.Dataset({"y": (("chain", "draw", "row"), new[None])}),
+            "observed_data": xr.Dataset({"y": ("row", np.sort(fitted.response)[kept])}),
+        }
+        figure = _detached(
+            arviz_plots.plot_ppc_dist(
+                xr.DataTree.from_dict(groups),
+                kind="ecdf",
+                num_samples=count,
+                backend="matplotlib",
+                visuals={"remove_axis": False},
+                figure_kwargs={"figsize": (5.5, 3.8), "dpi": 130, "layout": "constrained"},
+            )
+        )
+        title = f"The data (black) and {count} simulated data sets"
+        figure.axes[0].set(title=title, xlabel=self._response, ylabel="Share at or below")
+        return figure
+
+    @panels.style
+    def trace(self, parameters: Names = None) -> Figure:
+        """The path of each chain."""
+        import arviz_plots
+        import xarray as xr
+
+        fitted = self._fitted
+        fitted.require(True, "A trace")
+        names = fitted.chosen(parameters)[: _MOST_PANELS if parameters is None else None]
+        draws = fitted.outcomes.draws[fitted.index]
+        kept = panels.spaced(draws.shape[-1], 1000)
+        values = draws[[fitted.coder.names.index(name) for name in names]][..., kept]
+        posterior = xr.Dataset(
+            {"value": (("parameter", "chain", "draw"), values)},
+            {"parameter": names, "chain": np.arange(draws.shape[1]), "draw": kept},
+        )
+        size = 4.2 * min(len(names), 3), 2.1 * -(-len(names) // 3) + 0.3
+        figure = _detached(
+            arviz_plots.plot_trace(
+                xr.DataTree.from_dict({"posterior": posterior}),
+                backend="matplotlib",
+                col_wrap=3,
+                visuals={"trace": {"linewidth": 0.5, "alpha": 0.8}},
+                figure_kwargs={"figsize": size, "dpi": 130, "layout": "constrained"},
+            )
+        )
+        for axes, name in zip(figure.axes, names, strict=False):
+            axes.set_title(name)
+        return figure
+
+    @panels.style
+    def profile(self, parameters: Names = None, level: float = 0.95) -> Figure:
+        """Each parameter's profile deviance, beside the parabola of its standard error."""
+        fitted = self._fitted
+        names = fitted.chosen(parameters)[: _MOST_PANELS if parameters is None else None]
+        curves, cut = summaries.profile_curves(fitted, names), probability("level", level)
+        figure, all_axes = panels.grid(len(names), 3.6, 2.6)
+        for axes, name in zip(all_axes, names, strict=True):
+            own = curves[(curves["parameter"] == name) & np.isfinite(curves["value"])]
+            place = fitted.coder.names.index(name)
+            x = np.linspace(own["value"].min(), own["value"].max(), 100)
+            sd = fitted.outcomes.columns["sd"][fitted.index, place]
+            axes.plot(own["value"], own["deviance"], color=panels.FIT, label="profile")
+            with np.errstate(all="ignore"):
+                parabola = ((x - fitted.estimate[place]) / sd) ** 2
+            axes.plot(x, parabola, ":", color=panels.DATA, label="quadratic")
+            axes.axhline(chdtri(1, 1 - cut), color="0.6", lw=0.8, label=f"{100 * cut:g}% limit")
+            axes.set(xlabel=name, ylabel="Deviance", ylim=(-0.3, 11))
+        all_axes[0].legend(frameon=False, fontsize=8, loc="upper center")
+        return figure
+
+    def __repr__(self) -> str:
+        names = [name for name in vars(Pictures) if not name.startswith("_")]
+        return f"<Pictures: call fit.plot(), or its {', '.join(names)}>"
+
+
+def _detached(collection: Any) -> Figure:
+    """ArviZ draws through pyplot, which would keep the figure open."""
+    from matplotlib import pyplot
+
+    figure = collection.viz["figure"].item()
+    pyplot.close(figure)
+    return figure
