@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks import workloads
+
 OURS, PEERS = sys.executable, os.environ.get("PEERS_PYTHON", sys.executable)
 CORES = sorted(os.sched_getaffinity(0))
 DEVICE, DEVICE_NAME = (
@@ -135,12 +137,36 @@ def study():
             print(f"| {name} | {times} | 1.7x | {max(one.megabytes, two.megabytes):.0f} |")
 
 
+def analysis():
+    print(run(OURS, "benchmarks.run_steps", cores=2).output)
+    ours, theirs = (
+        json.loads(run(python, "benchmarks.run_bootstrap", name, 1000).output)
+        for python, name in ((OURS, "simplax"), (PEERS, "statsmodels"))
+    )
+    if not np.allclose(ours["sd"], theirs["sd"], rtol=0.15):
+        sys.exit(f"The bootstraps disagree: {ours} and {theirs}")
+    print(
+        f"A bootstrap of W2 with 1,000 resamples: {ours['cost']:.3f} s, against {theirs['cost']:.2f} "
+        f"s for a loop over statsmodels. That is {theirs['cost'] / ours['cost']:.1f}x (target 15x)."
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        data = workloads.beta_regression(0, 10**6)
+        table, file = np.column_stack(list(data.values())), f"{folder}/data.csv"
+        np.savetxt(file, table, "%.17g", ",", header=",".join(data), comments="")
+        arguments = *workloads.W2_FORMULAS, "--family", "beta", "--method", "ml"
+        done = run(OURS, "simplax", "fit", file, *arguments, cores=2)
+    print(
+        f"simplax fit by ML on a CSV of 1,000,000 rows, from an empty cache: {done.seconds:.1f} s "
+        f"and {done.megabytes:.0f} MB (target: under 2,000)."
+    )
+
+
 def others():
     for runner in ("others", "straggler"):
         print(run(OURS, f"benchmarks.run_{runner}").output)
 
 
-SECTIONS = {section.__name__: section for section in (fits, process, study, others)}
+SECTIONS = {section.__name__: section for section in (fits, process, study, analysis, others)}
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
 sys.stdout.reconfigure(line_buffering=True)

@@ -21,11 +21,13 @@ def blocks(page, language):
     [
         ("README.md", "Status   ok"),
         ("docs/models.md", "mu.soil[T.sand]"),
+        ("docs/analysis.md", "sand - clay"),
         ("docs/studies.md", "Gamma(50, 1)"),
         ("docs/inference.md", "['ok' 'ok' 'ok']"),
     ],
 )
-def test_python_examples(page, expected, tmp_path, capsys):
+def test_python_examples(page, expected, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     script = tmp_path / "example.py"
     script.write_text("\n".join(blocks(page, "python")), "utf-8")
     runpy.run_path(str(script))
