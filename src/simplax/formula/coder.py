@@ -1,7 +1,8 @@
 """Turning frames into design matrices, with levels and knots learnt once."""
 
-import ast
+import itertools
 import json
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -13,13 +14,13 @@ from formulaic.errors import FormulaicError
 from formulaic.parser.types import Factor
 
 from simplax.errors import DataError, ModelError, check_names, listed
-from simplax.formula.expressions import FUNCTIONS
+from simplax.formula import limits
+from simplax.formula.expressions import FUNCTIONS, Expression
+from simplax.formula.limits import MAX_COEFFICIENTS
 from simplax.formula.specification import Specification
 from simplax.formula.terms import Terms
 from simplax.model.layout import Design, Layout, Part
 from simplax.model.priors import Priors
-
-MAX_COEFFICIENTS = 2000
 
 _DAMAGED = (
     "The saved coding (levels, moments and knots) is damaged, or belongs to other formulas. "
@@ -70,13 +71,12 @@ class _Matrix:
         learnt: Mapping[str, Any],
     ) -> None:
         self._terms, self._functions = terms, functions
-        levels = [frame[name].nunique() for name in self._categorical_columns(frame)]
-        if sum(levels) > MAX_COEFFICIENTS:
-            raise ModelError(
-                f"The factors {listed(self._categorical_columns(frame))} have {sum(levels)} "
-                f"levels, and the limit is {MAX_COEFFICIENTS}. Leave out any ID column."
-            )
         self._spec = ModelSpec(formula=terms.formula, output="numpy", na_action="ignore", **learnt)
+        self.size = self._count_columns(frame)
+
+    def build(self, frame: pd.DataFrame) -> None:
+        """Code the first rows, once the size of all parts together is known to be bearable."""
+        terms = self._terms
         self._require_known_levels(frame)
         matrix = self._matrix(frame)
         self._spec = matrix.model_spec
@@ -96,14 +96,57 @@ class _Matrix:
         self.intercept = str(terms.formula[0]) == "1"
         self.first_design = self._design(matrix)
 
-    def _categorical_columns(self, frame: pd.DataFrame) -> list[str]:
-        return [
-            name
-            for factor in self._terms.factors
-            for name in factor.columns
-            if (isinstance(factor.tree, ast.Name) and frame[name].dtype == "category")
-            or (name in factor.labels and isinstance(factor.inputs[0], ast.Name))
-        ]
+    def _count_levels(self, factor: Expression, frame: pd.DataFrame) -> int | None:
+        part = factor.categorical_part(frame)
+        if part is None:
+            return None
+        if factor.text in self._spec.encoder_state:
+            return len(self._spec.encoder_state[factor.text][1]["categories"])
+        limits.require_design(len(frame), factor.width)
+        levels = len(pd.unique(np.ravel(factor.evaluate(part, frame))))
+        # Below 20 levels the later checks are as quick, and can say more.
+        if levels >= 20 and levels > 0.9 * len(frame):
+            raise ModelError(
+                f"The {len(frame)} rows of {listed(factor.columns)} have {levels} levels, so the "
+                f"factor {factor.text} only tells rows apart. Leave out any ID column, or convert "
+                "it to numbers if it is a measurement."
+            )
+        return max(levels, factor.listed_levels)
+
+    def _count_columns(self, frame: pd.DataFrame) -> int:
+        """How many coefficients the terms will have, found without building any column."""
+        factors = {each.text: each for each in self._terms.factors}
+        levels = {
+            text: count
+            for text, factor in factors.items()
+            if (count := self._count_levels(factor, frame)) is not None
+        }
+        widths = {text: each.width for text, each in factors.items() if text not in levels}
+        contrasts = {text: max(count - 1, 1) for text, count in levels.items()}
+        total, spanned, largest = 0, set(), (0, "")
+        for term in self._terms.formula:
+            texts = sorted(each.expr for each in term.factors if each.expr in factors)
+            if texts and factors[texts[0]].function == "offset" and texts[0] in widths:
+                continue
+            numeric = tuple(text for text in texts if text in widths)
+            categorical = [text for text in texts if text in levels]
+            width = math.prod(widths[text] for text in numeric)
+            own = width * math.prod(contrasts[text] + 1 for text in categorical)
+            largest = max(largest, (own, str(term)))
+            if own <= MAX_COEFFICIENTS:
+                # A term spans every interaction among its factors, and each is coded only once.
+                for order in range(len(categorical) + 1):
+                    for some in itertools.combinations(categorical, order):
+                        if (numeric, some) not in spanned:
+                            spanned.add((numeric, some))
+                            total += width * math.prod(contrasts[text] for text in some)
+            if max(total, own) > MAX_COEFFICIENTS:
+                raise ModelError(
+                    f"The formula has at least {max(total, own):,} coefficients, and the limit is "
+                    f"{MAX_COEFFICIENTS:,}. The term {largest[1][:200]} spans {largest[0]:,}. "
+                    "Drop some terms, merge levels, or leave out any ID column."
+                )
+        return total
 
     def _matrix(self, frame: pd.DataFrame) -> Any:
         try:
@@ -111,7 +154,7 @@ class _Matrix:
                 return self._spec.get_model_matrix(
                     frame.reset_index(drop=True), context=self._functions
                 )
-        except (FormulaicError, ValueError, TypeError) as error:
+        except (FormulaicError, ValueError, TypeError, RecursionError) as error:
             raise DataError(f"Cannot code the terms {self._terms.formula}. {error}") from None
 
     def _design(self, matrix: Any) -> Design:
@@ -142,7 +185,8 @@ class _Matrix:
         for factor in self._terms.factors:
             levels = known.get(factor.text)
             if levels is not None:
-                values = pd.Series(factor.evaluate(factor.inputs[0], frame))
+                part = factor.categorical_part(frame) or factor.inputs[0]
+                values = pd.Series(factor.evaluate(part, frame, self._spec.transform_state))
                 unseen = values[~values.isin(levels)].unique()
                 if len(unseen):
                     raise DataError(
@@ -176,6 +220,7 @@ class Coder:
                 _Matrix(terms, frame, functions, {}) if terms else None
                 for terms in specification.terms.values()
             ]
+            self._build(frame)
         else:
             self._resume(frame, functions, state)
         self.terms: dict[str, list[str] | None] = {}
@@ -206,12 +251,20 @@ class Coder:
         )
         """The designs of the frame that it learnt from."""
 
+    def _build(self, frame: pd.DataFrame) -> None:
+        matrices = [matrix for matrix in self._matrices if matrix]
+        self._size = sum(matrix.size for matrix in matrices)
+        limits.require_design(len(frame), self._size)
+        for matrix in matrices:
+            matrix.build(frame)
+
     def _resume(self, frame: pd.DataFrame, functions: Mapping[str, Any], state: Any) -> None:
         try:
             self._matrices = [
                 _Matrix(terms, frame, functions, _restore(state[name])) if terms else None
                 for name, terms in self.specification.terms.items()
             ]
+            self._build(frame)
             # formulaic quietly learns whatever a state lacks, which would change the coding.
             whole = json.dumps(self.state, sort_keys=True) == json.dumps(state, sort_keys=True)
         except (
@@ -233,6 +286,7 @@ class Coder:
         return {name: matrix.state for name, matrix in parts if matrix}
 
     def designs(self, frame: pd.DataFrame) -> tuple[Design, ...]:
+        limits.require_design(len(frame), self._size)
         for name, categorical in self._categorical.items():
             if name in self.specification.labels or categorical == (
                 frame[name].dtype == "category"

@@ -19,6 +19,7 @@ from formulaic.utils.code import sanitize_variable_names
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from simplax.errors import DataError, ModelError, listed
+from simplax.formula.limits import MAX_BASIS, MAX_NESTING
 
 # fmt: off
 _NUMPY = (
@@ -38,7 +39,6 @@ _LEARNED = ("C", "scale", "center", "standardize", "poly", "bs", "cr", "cs", "cc
 """Transforms that learn levels, moments or knots from the data."""
 _CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly", "SAS")
 _CONTRAST_CLASSES = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
-_MAX_BASIS = 1000
 
 _ARITHMETIC: dict[type, Callable[..., float]] = {
     ast.Add: operator.add,
@@ -56,9 +56,18 @@ _COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 def parse(text: str) -> ast.expr:
     try:
-        return ast.parse(text.strip(), mode="eval").body
+        tree = ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise ModelError(f"Cannot read {text!r}: {getattr(error, 'msg', error)}.") from None
+        raise ModelError(f"Cannot read {text[:200]!r}: {getattr(error, 'msg', error)}.") from None
+    level: list[ast.AST] = [tree]
+    for _ in range(MAX_NESTING + 1):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+        if not level:
+            return tree
+    raise ModelError(
+        f"{text[:60]!r}... nests more than {MAX_NESTING} operations, which is the limit. Compute "
+        "it as a column of the data."
+    )
 
 
 def number(node: ast.expr) -> float | None:
@@ -90,6 +99,28 @@ def _is_logical(node: ast.expr) -> bool:
     return isinstance(node, ast.Compare)
 
 
+def _width(node: ast.AST) -> int:
+    """How many columns of numbers a piece gives, with formulaic's defaults."""
+    inner = max(map(_width, ast.iter_child_nodes(node)), default=1)
+    name = getattr(getattr(node, "func", None), "id", None)
+    if not isinstance(node, ast.Call) or name not in ("poly", "bs", "cr", "cs", "cc"):
+        return inner
+    order = ("degree",) if name == "poly" else ("df", "knots", "degree", "include_intercept")
+    options = dict(zip(order, node.args[1:], strict=False))
+    options |= {str(keyword.arg): keyword.value for keyword in node.keywords}
+    size = {key: number(value) for key, value in options.items()}
+    knots = len(getattr(options.get("knots"), "elts", ()))
+    if name == "poly":
+        own = size.get("degree") or 1
+    elif name == "bs":
+        degree = 3 if size.get("degree") is None else size["degree"] or 0
+        own = size.get("df") or knots + degree + bool(size.get("include_intercept"))
+    else:
+        own = size.get("df") or knots + (1 if name == "cc" else 2)
+    # A wrong option, negative or not finite, is for formulaic to report.
+    return inner * (int(own) if 1 <= own < math.inf else 1)
+
+
 class Expression:
     """One factor of a formula, checked against the allow-list."""
 
@@ -113,15 +144,36 @@ class Expression:
         """The transform that is applied last, if any."""
         return ast.unparse(self.tree.func) if isinstance(self.tree, ast.Call) else None
 
-    def evaluate(self, node: ast.expr, frame: pd.DataFrame) -> Any:
-        """The value of a piece of this expression."""
+    @property
+    def width(self) -> int:
+        """How many columns it gives, unless it is categorical."""
+        return _width(self.tree)
+
+    def categorical_part(self, frame: pd.DataFrame) -> ast.expr | None:
+        """The piece whose values are this factor's levels; None if it is numeric."""
+        node = self.tree
+        while isinstance(node, ast.Call) and ast.unparse(node.func) in ("I", "offset", "C"):
+            if ast.unparse(node.func) == "C":
+                return node.args[0]
+            node = node.args[0]
+        is_text = isinstance(node, ast.Name) and frame[self.columns[0]].dtype.kind == "O"
+        return node if is_text else None
+
+    @property
+    def listed_levels(self) -> int:
+        """How many levels an option of C() spells out."""
+        lists = (node for node in ast.walk(self.tree) if isinstance(node, ast.List | ast.Tuple))
+        return max((len(node.elts) for node in lists), default=0)
+
+    def evaluate(self, node: ast.expr, frame: pd.DataFrame, state: Any = None) -> Any:
+        """The value of a piece of this expression, whose transforms may have a learnt `state`."""
         names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
         named = {name: self._aliases.get(name, name) for name in names}
         columns = {name: frame[column] for name, column in named.items() if column in self.columns}
         try:
             with np.errstate(all="ignore"):
                 scope = {**TRANSFORMS, **FUNCTIONS, **columns}
-                return stateful_eval(ast.unparse(node), scope, None, None, None)
+                return stateful_eval(ast.unparse(node), scope, None, state, None)
         except (TypeError, ValueError, ArithmeticError) as error:
             raise DataError(
                 f"Cannot compute {self.text}: {error}. Check the type of {listed(self.columns)}."
@@ -218,8 +270,12 @@ class Expression:
             (k.arg or "_", k.value) for k in call.keywords
         ]
         for name, node in options:
-            too_many = sized and name in (None, "df", "degree") and (number(node) or 0) > _MAX_BASIS
-            if too_many or (name or "").startswith("_"):
+            if sized and name in (None, "df", "degree") and (number(node) or 0) > MAX_BASIS:
+                raise ModelError(
+                    f"A degree or df of {ast.unparse(node)[:80]} is not allowed in "
+                    f"{self.text[:200]!r}, as the limit is {MAX_BASIS:,}. Give a smaller one."
+                )
+            if (name or "").startswith("_"):
                 self._refuse(call)
             self._check_option(node)
 

@@ -8,9 +8,12 @@ import pandas as pd
 from pandas.api import types
 
 from simplax.errors import DataError, unknown
+from simplax.formula import limits
 
 Table = Any
 """A pandas or Polars frame, an Arrow table, or a mapping from names to arrays."""
+
+_NUMBER_LIKE = r"\s*[-+]?(?:(?:R?\$|€|£)\s*)?[.,]*\d[\d.,]*(?:[eE][-+]?\d+)?(?:\s*[%€])?\s*"
 
 
 def _require(columns: Sequence[str], present: Sequence[Any]) -> None:
@@ -23,6 +26,12 @@ def _require(columns: Sequence[str], present: Sequence[Any]) -> None:
 
 def select(table: Table, columns: Sequence[str]) -> pd.DataFrame:
     """The given columns of a table."""
+    frame = _select(table, columns)
+    limits.require_rows(len(frame), "The data set")
+    return frame
+
+
+def _select(table: Table, columns: Sequence[str]) -> pd.DataFrame:
     if isinstance(table, Mapping):
         _require(columns, list(table))
         arrays = {name: table[name] for name in columns or list(table)[:1]}
@@ -31,6 +40,7 @@ def select(table: Table, columns: Sequence[str]) -> pd.DataFrame:
             raise DataError(
                 f"Columns must be vectors of one length, but their shapes are {shapes}."
             )
+        limits.require_rows(max(shapes.values(), default=(0,))[0], "The data set")
         # Rows are matched by position, never by the index that a Series may carry.
         frame = pd.DataFrame({name: pd.Series(array).array for name, array in arrays.items()})
     elif isinstance(table, pd.DataFrame):
@@ -52,9 +62,12 @@ def stack(tables: Sequence[Table], columns: Sequence[str]) -> tuple[pd.DataFrame
         first = tables[0].columns
         if all(table.columns.equals(first) for table in tables):
             # Selecting from each frame in turn would cost more than its ML fit.
-            return select(pd.concat(tables), columns), np.array([len(table) for table in tables])
+            counts = np.array([len(table) for table in tables])
+            _require_rows(counts)
+            return _select(pd.concat(tables), columns), counts
     if all(_holds_number_arrays(table, columns) for table in tables):
         counts = np.array([len(table[columns[0]]) for table in tables])
+        _require_rows(counts)
         stacked = {name: np.concatenate([table[name] for table in tables]) for name in columns}
         index = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
         return pd.DataFrame(stacked, index=index), counts
@@ -65,6 +78,10 @@ def stack(tables: Sequence[Table], columns: Sequence[str]) -> tuple[pd.DataFrame
         except DataError as error:
             raise DataError(f"In data set {place}: {error}") from None
     return stack(frames, columns)
+
+
+def _require_rows(counts: np.ndarray) -> None:
+    limits.require_rows(int(counts.max()), f"Data set {counts.argmax()}")
 
 
 def _holds_number_arrays(table: Table, columns: Sequence[str]) -> bool:
@@ -108,5 +125,7 @@ def looks_numeric(column: pd.Series) -> bool:
     """Whether a column of text is mostly numbers, as when a file was read wrongly."""
     if types.infer_dtype(column) not in ("string", "mixed", "mixed-integer"):
         return False
-    texts = pd.Series(column.dropna().unique()).astype(str)
-    return texts.str.fullmatch(r"\s*[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*").mean() > 0.5
+    counts = column.value_counts(sort=False)
+    numeric = np.asarray(counts.index.astype(str).str.fullmatch(_NUMBER_LIKE), bool)
+    # Two stray words are half the values of a 0/1 column, and one can fill most of the rows.
+    return bool(2 * numeric.sum() > len(counts) or 2 * counts[numeric].sum() > counts.sum())

@@ -1,15 +1,19 @@
 """Reading one formula."""
 
+import functools
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import formulaic
 from formulaic.errors import FormulaicError
 from formulaic.formula import SimpleFormula
-from formulaic.parser.types import Factor
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
+from formulaic.parser.types import Factor, Operator
 
 from simplax.errors import ModelError
 from simplax.formula.expressions import Expression
+from simplax.formula.limits import MAX_EXPANSION, MAX_FORMULA_LENGTH, MAX_TERMS
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,61 @@ class Terms:
         return " + ".join(terms)
 
 
+class _BoundedOperators(DefaultOperatorResolver):
+    """formulaic's operators, each of which counts its cost before it runs. For one formula."""
+
+    _spent = 0
+
+    @property
+    def operators(self) -> list[Operator]:
+        operators = super().operators
+        self._plain = {each.symbol: each.to_terms for each in operators if each.arity == 2}
+        return [
+            Operator(
+                each.symbol,
+                arity=2,
+                precedence=each.precedence,
+                associativity=each.associativity,
+                to_terms=functools.partial(self._apply, each.symbol),
+            )
+            if each.arity == 2 and not each.structural
+            else each
+            for each in operators
+        ]
+
+    def _apply(self, symbol: str, left: Any, right: Any) -> Any:
+        if symbol in ("**", "^"):
+            return self._power(left, right)
+        if symbol in ("+", "-"):
+            # Copying a term costs about a quarter as much as multiplying by one factor.
+            self._spent += (len(left) + len(right)) // 4
+        else:
+            if not left or not right:
+                raise ModelError(f"one side of {symbol} has no terms. Remove it.")
+            for one, other in ((left, right), (right, left)):
+                self._spent += len(one) * sum(len(term.factors) for term in other)
+        if self._spent <= MAX_EXPANSION:
+            terms = self._plain[symbol](left, right)
+            if len(terms) <= MAX_TERMS + 1:  # The intercept is not counted.
+                return terms
+        raise ModelError(
+            f"it expands to more than {MAX_TERMS:,} terms, which is the limit, or repeats its "
+            "terms too often. Keep to interactions of low order, as in (a + b + c)**2."
+        )
+
+    def _power(self, base: Any, exponent: Any) -> Any:
+        """formulaic would list all n**k products, although most are the same few terms."""
+        power = "+".join(map(str, exponent))
+        if not (power.isascii() and power.isdecimal() and int(power) > 0):
+            raise ModelError(f"the power is {power[:20]!r}. Give a whole number of at least 1.")
+        terms = base
+        for _ in range(int(power) - 1):
+            terms, before = self._apply(":", terms, base), len(terms)
+            if len(terms) == before:
+                break
+        return terms
+
+
 def _expression(factor: Factor) -> Expression:
     return Expression(factor.expr, is_column=factor.eval_method == Factor.EvalMethod.LOOKUP)
 
@@ -32,20 +91,36 @@ def read(text: str) -> tuple[Expression, Terms | None]:
     """The left-hand side of a formula, and its terms if it has a `~`."""
     if not isinstance(text, str):
         raise ModelError(f'A formula is text, such as "y ~ x", not {text!r}.')
+    if len(text) > MAX_FORMULA_LENGTH:
+        raise ModelError(
+            f"The formula has {len(text):,} characters, and the limit is {MAX_FORMULA_LENGTH:,}. "
+            "Shorten the names of the columns, or drop some terms."
+        )
     bare = re.sub(r"`[^`]*`", "", text)
     if re.search(r"-\s*offset\(", bare):
         raise ModelError(
             f"{text!r} subtracts an offset, which only removes it. Write + offset(-w)."
         )
     try:
-        parsed = formulaic.Formula(text if "~" in bare else f"{text} ~ 1")
-    except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
-        cause = str(error).splitlines()[0]
-        if "`|`" in cause:
+        parser = DefaultFormulaParser(operator_resolver=_BoundedOperators())
+        parsed = formulaic.Formula(text if "~" in bare else f"{text} ~ 1", _parser=parser)
+    except (
+        FormulaicError,
+        SyntaxError,
+        ValueError,
+        IndexError,
+        RecursionError,
+        MemoryError,
+    ) as error:
+        cause = str(error).partition("\n")[0]
+        if isinstance(error, RecursionError | MemoryError):
+            cause = "a term is nested too deeply. Compute it as a column of the data."
+        elif "`|`" in cause:
             cause = "it has a group term, and this version fits none. Use the group as a factor."
         elif "scaling" in cause:
             cause = "arithmetic must be wrapped in I(), as in I(y / 100)."
-        raise ModelError(f"Cannot read the formula {text!r}: {cause}") from None
+        shown = repr(text[:200]) + "..." * (len(text) > 200)
+        raise ModelError(f"Cannot read the formula {shown}: {cause}") from None
     left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
     if not isinstance(left, SimpleFormula) or [len(term.factors) for term in left] != [1]:
         raise ModelError(
