@@ -18,7 +18,7 @@ Y = [0.1, 0.3, 0.2, 0.6, 0.5]
     [
         (
             {"y": [0, 0.12, 0.40, 0.77, 1], "x": X},
-            r"1 equal to 0 \(row 0\) and 1 equal to 1 \(row 4\).*inflated",
+            r"1 equal to 0 \(row 0\) and 1 equal to 1 \(row 4\).*Inflated.*ordered_beta",
         ),
         (
             {"y": [-0.1, *Y[1:]], "x": X},

@@ -62,7 +62,9 @@ class MassFamily(Family):
     def log_density(self, y: Closed, *coordinates: Any) -> Array:
         shares = self.log_shares(*coordinates)
         inside = shares.inside + self.interior.log_density(*self._at(y, coordinates))
-        return jnp.where(y.zero, shares.zero, jnp.where(y.one, shares.one, inside))
+        # Masses that add up to more than 1 are no law, even for a row on a bound.
+        on_bound = (y.zero | y.one) & ~jnp.isnan(shares.inside)
+        return jnp.where(on_bound, jnp.where(y.zero, shares.zero, shares.one), inside)
 
     def cdf(self, y: Closed, *coordinates: Any) -> Array:
         p = self.log_shares(*coordinates).exp()
@@ -80,8 +82,9 @@ class MassFamily(Family):
 
     def _place(self, level: Array, p: Shares, inside: Array) -> Array:
         """The response at a level of the distribution function, given its value if interior."""
-        placed = jnp.where(level <= p.zero, -jnp.inf, jnp.where(level > 1 - p.one, jnp.inf, inside))
-        return jnp.where(p.inside >= 0, placed, jnp.nan)
+        top = (level > 1 - p.one) | (level == 1)
+        placed = jnp.where(level <= p.zero, -jnp.inf, jnp.where(top, jnp.inf, inside))
+        return jnp.where(jnp.isnan(p.inside), jnp.nan, placed)
 
     def icdf(self, p: Array, *coordinates: Any) -> Array:
         shares = self.log_shares(*coordinates).exp()
