@@ -12,8 +12,8 @@ from simplax import intervals
 from simplax.assess.fitted import Designs, Fitted, some_rows
 from simplax.assess.predict import COLUMNS
 from simplax.assess.propagation import Spread, delta_sd
-from simplax.assess.quantities import Quantity
-from simplax.errors import DataError, ModelError, check_names
+from simplax.assess.quantities import Quantity, evaluate
+from simplax.errors import DataError, ModelError, check_names, listed
 from simplax.families.links import REAL, Scale
 from simplax.formula import checks, frames
 from simplax.report.tables import label
@@ -36,7 +36,7 @@ def levels_of(fitted: Fitted, variable: str) -> list[Any] | None:
     if column.dtype == "category":
         return list(column.cat.remove_unused_categories().cat.categories)
     values = np.unique(column).tolist()
-    return values if variable in fitted.specification.labels or len(values) <= 2 else None
+    return values if variable in fitted.specification.levelled or len(values) <= 2 else None
 
 
 def quartiles(fitted: Fitted, variable: str) -> list[float]:
@@ -58,6 +58,11 @@ class _Rows:
         if not len(self.frame):
             raise DataError("The data have no complete rows to average over.")
         self.groups: dict[Any, Any] = {None: slice(None)}
+        if table is None and by is not None and by not in list(fitted.frame):
+            raise ModelError(
+                f"by is {by!r}, and the fit keeps only the columns {listed(fitted.frame)}. Name "
+                "one of them, or pass a table that has the column as data=."
+            )
         if by is not None:
             column = frames.select(fitted.frame if table is None else table, [by])[by][mask]
             self.groups = column.groupby(column.array, observed=True, sort=True).indices
@@ -82,26 +87,36 @@ class _Rows:
             yield _Average(name, [self.changed(variable, values[second]), held[first]], [1, -1])
 
     def slope(self, variable: str) -> _Average | None:
-        """The derivative in a number, or None where some term jumps."""
-        x, seen = self.frame[variable].to_numpy(float), self.fitted.frame[variable].to_numpy(float)
-        step = 1e-6 * np.minimum(seen.std(), np.where((seen > 0).all() & (x > 0), x, np.inf))
-        # Terms such as splines are defined only over the range of the data.
-        high = np.minimum(x + step, max(x.max(), seen.max()))
-        low = np.maximum(x - step, min(x.min(), seen.min()))
-        above, below, here = (self.changed(variable, values) for values in (high, low, x))
-        change = jax.tree.map(np.subtract, above, below)
-        sizes = jax.tree.map(lambda leaf: leaf.std(axis=-1, keepdims=True), self.fitted.designs)
-        moves = jax.tree.map(lambda a, b: np.abs(a) / np.where(b > 0, b, np.inf), change, sizes)
-        largest = np.vstack(jax.tree.leaves(moves)).max(axis=0)
-        if largest.max() > 2e-4:
+        """The derivative in a number, or None where some term jumps or is infinitely steep."""
+        if variable in self.fitted.specification.stepped:
             return None
+        x, seen = self.frame[variable].to_numpy(float), self.fitted.frame[variable].to_numpy(float)
+        # A number that is never negative may be under a log, which bends on the scale of x itself.
+        reach = np.where(x > 0, x, seen[seen > 0].min()) if seen.min() >= 0 else np.inf
+        step = 1e-6 * np.minimum(seen.std(), reach)
+        sizes = jax.tree.map(lambda leaf: leaf.std(axis=-1, keepdims=True), self.fitted.designs)
+
+        def across(step: np.ndarray) -> tuple[Designs, np.ndarray, np.ndarray]:
+            """The columns' change, its largest in sds of a column, and the number's own."""
+            # Terms such as splines are defined only over the range of the data.
+            high = np.minimum(x + step, max(x.max(), seen.max()))
+            low = np.maximum(x - step, min(x.min(), seen.min()))
+            change = jax.tree.map(np.subtract, *(self.changed(variable, at) for at in (high, low)))
+            moves = jax.tree.map(lambda a, b: np.abs(a) / np.where(b > 0, b, np.inf), change, sizes)
+            return change, np.vstack(jax.tree.leaves(moves)).max(axis=0), high - low
+
+        change, largest, width = across(step)
+        steepness, wider = largest / width, np.divide(*across(10 * step)[1:])
+        if (np.abs(steepness - wider) > 0.1 * (steepness + 1 / seen.std())).any():
+            return None
+        here = self.changed(variable, x)
         # The columns' own slopes are carried far enough for the quantity to rise above rounding.
         stretch = 1e-3 / np.where(largest > 0, largest, 1)
         versions = [
             jax.tree.map(lambda a, b, sign=sign: a + sign * stretch * b, here, change)
             for sign in (1, -1)
         ]
-        weight = 1 / (2 * stretch * (high - low))
+        weight = (largest > 0) / (2 * stretch * width)
         return _Average("slope", versions, [weight, -weight])
 
     def table(
@@ -132,10 +147,15 @@ class _Rows:
             [np.broadcast_to(weight, len(self.frame))[members] for weight in average.weights]
         ) * (len(versions) / spread.rows)
         if self.fitted.bayesian:
-            return intervals.describe(spread.total(quantity, weights)[None], level)[:, 0]
-        values, gradient = spread.linear(quantity)
-        value, sd = values @ weights, delta_sd(self.fitted, gradient @ weights)
-        return np.array([value, sd, *intervals.wald(value, sd, scale, level)])
+            values = evaluate(spread.layout, quantity.kind, spread.centre, quantity.argument)
+            found = intervals.describe(spread.total(quantity, weights)[None], level)[:, 0]
+        else:
+            values, gradient = spread.linear(quantity)
+            value, sd = values @ weights, delta_sd(self.fitted, gradient @ weights)
+            found = np.array([value, sd, *intervals.wald(value, sd, scale, level)])
+        # Where a variable has no bearing on the quantity, rounding must not pass for an effect.
+        rounding = 1e-14 * np.abs(values) @ np.abs(weights)
+        return np.zeros(4) if np.abs(found).max() < rounding else found
 
 
 def _chosen(fitted: Fitted, variables: Variables) -> dict[str, Any]:
@@ -174,6 +194,10 @@ def effects(
     level: float,
 ) -> pd.DataFrame:
     rows, chosen = _Rows(fitted, table, by), _chosen(fitted, variables)
+    if lone := [name for name, values in chosen.items() if values and len(values) < 2]:
+        raise ModelError(
+            f"A contrast needs two values, and {listed(lone)} has one. Give more, or use margins."
+        )
     sizes = [2 if values is None else len(values) for values in chosen.values()]
     _limit(len(rows.groups) * sum((k - 1) * (k if pairwise else 2) // 2 for k in sizes))
 

@@ -19,9 +19,16 @@ def on_response_scale(quantity: Quantity, columns: np.ndarray) -> np.ndarray:
     return columns * quantity.unit + quantity.shift * np.array([[1], [0], [1], [1]])
 
 
+def _whole(table: Float[np.ndarray, "rows 4"]) -> np.ndarray:
+    """A row that some draws put outside a parameter's range has no interval either."""
+    table[np.isnan(table[:, 0])] = np.nan
+    return table
+
+
 def predict(fitted: Fitted, table: frames.Table, quantity: Quantity, level: float) -> pd.DataFrame:
     def describe(designs: Designs) -> np.ndarray:
-        return on_response_scale(quantity, Spread(fitted, designs).describe(quantity, level)).T
+        found = Spread(fitted, designs).describe(quantity, level)
+        return _whole(on_response_scale(quantity, found).T)
 
     return fitted.for_rows(table, COLUMNS, describe)
 
@@ -38,7 +45,7 @@ def predict_response(fitted: Fitted, table: frames.Table, level: float) -> pd.Da
         sd = np.sqrt(spread.expectation("variance", 0.0, 0.01 * typical) + error**2)
         ends = [_predictive_end(spread, (1 - level) / 2, side) for side in (-1, 1)]
         moments = quantity.shift + quantity.unit * mean, quantity.unit * sd
-        return np.column_stack([*moments, *map(specification.from_working, ends)])
+        return _whole(np.column_stack([*moments, *map(specification.from_working, ends)]))
 
     return fitted.for_rows(table, COLUMNS, describe)
 
