@@ -88,7 +88,10 @@ class Model:
         if fit.status == Status.INVALID_DATA:
             raise DataError(fit.reason)
         if fit.status != Status.OK:
-            message = f"The fit is {fit.status}: {fit.reason}. {_REMEDIES[fit.status]}"
+            remedy = _REMEDIES[fit.status]
+            if fit.status == Status.BOUNDARY and isinstance(fit.method, MCMC):
+                remedy = "Its estimate rests on its prior. Set that prior, or leave the mass out."
+            message = f"The fit is {fit.status}: {fit.reason}. {remedy}"
             warnings.warn(message, FitWarning, stacklevel=2)
         return fit
 

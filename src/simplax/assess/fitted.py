@@ -105,16 +105,20 @@ class Fitted:
         if self.bayesian:
             return by_scale(intervals.to_line, self.layout, self.values)
         centre, covariance = self.centre, np.nan_to_num(self.covariance)
-        sd = np.sqrt(np.diagonal(covariance))
-        if self.outcomes.status[self.index] != Status.OK:
-            sizes = np.concatenate([np.abs(design.columns).max(axis=1) for design in self.designs])
-            sd = sd * (sd * sizes < _WILD)
+        sd = np.sqrt(np.diagonal(covariance)) * ~self.run_off
         unit = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 0)
         values, vectors = np.linalg.eigh(covariance * unit * unit[:, None])
         normal = np.random.default_rng(0).standard_normal((len(sd), _NORMAL_DRAWS // 2))
         normal /= np.sqrt((normal**2).mean(axis=1, keepdims=True))
         steps = (sd[:, None] * vectors * np.sqrt(np.maximum(values, 0))) @ normal
         return centre[:, None] + np.hstack([steps, -steps])
+
+    @property
+    def run_off(self) -> np.ndarray:
+        """Which coefficients of an ML fit are at an edge, where their values are arbitrary."""
+        sizes = np.concatenate([np.abs(design.columns).max(axis=1) for design in self.designs])
+        wild = np.sqrt(np.diagonal(self.covariance)) * sizes >= _WILD
+        return wild & (self.outcomes.status[self.index] != Status.OK)
 
     @cached_property
     def centre(self) -> np.ndarray:

@@ -56,8 +56,11 @@ def columns(
             if outcomes.bayesian:
                 draws = outcomes.draws[number].reshape(lower.shape[1], -1)
             else:
-                estimates, status = bootstrap(Fitted(outcomes, number), RESAMPLES, None)
+                fitted = Fitted(outcomes, number)
+                estimates, status = bootstrap(fitted, RESAMPLES, None)
                 draws = estimates[np.isin(status.astype(str), USABLE)].T
+                # At an edge, the refits vary only in where their searches happened to stop.
+                draws[fitted.run_off] = np.nan
                 # Where most resamples fail, the rest are no fair picture.
                 if draws.shape[1] < RESAMPLES / 2:
                     sd[number] = np.nan
