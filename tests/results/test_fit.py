@@ -30,6 +30,11 @@ def test_the_summary_is_what_arviz_makes_of_idata(frame):
     assert_allclose(np.diag(fit.covariance), ours["sd"] ** 2)
 
 
+def test_a_response_may_have_the_name_of_an_axis(frame):
+    fit = sx.Model("row ~ x", family="beta").fit(frame.rename(columns={"y": "row"}), seed=1)
+    assert_allclose(fit.idata["observed_data"]["row_"], frame["y"])
+
+
 def test_arviz_plots_the_draws(frame):
     import arviz_plots
 
@@ -89,7 +94,7 @@ def test_a_fit_prints_its_priors_and_status(frame):
     for words in (
         "beta, with logit(mu)",
         "seed 1",
-        "Status   ok",
+        "Status    ok",
         "on log(phi) (default)",
         "ess_tail",
     ):

@@ -63,6 +63,7 @@ def by_row(coder: Coder, index: Any, values: Any) -> xr.Dataset:
     """One variable, named for the response, whose last axis is the rows."""
     # netCDF takes a slash for a path.
     name = coder.specification.response.text.replace("/", "\N{DIVISION SLASH}")
+    name += "_" * (name in (*_SAMPLE, "row"))
     sample = _sample_coordinates(*values.shape[:2]) if len(values.shape) > 1 else {}
     variable = xr.Variable((*sample, "row"), values)
     return xr.Dataset(

@@ -128,6 +128,7 @@ class Pictures:
         over_data = quantity.kind in ("mean", "quantile")
         if over_data and not by_levels:
             panels.points(axes, places, fitted.response)
+        lines = []
         for value, colour, shift in zip(curves, colours, shifts * bool(levels), strict=False):
             rows = pd.DataFrame(held | ({} if by is None else {by: value}) | {variable: values})
             table, name = predict(fitted, rows, quantity, level), f"{by} = {label(value)}"
@@ -139,10 +140,12 @@ class Pictures:
                 axes.plot(x + shift, table["estimate"], "o", color=colour, mec="white", label=name)
             else:
                 panels.band(axes, x, table, colour, label=name)
+            lines.append(axes.lines[-1])
         if levels:
             panels.level_ticks(axes, [label(value) for value in levels])
         if by is not None:
-            axes.legend(frameon=False, fontsize=8)
+            # Left to itself, a legend skips any label that starts with an underscore.
+            axes.legend(lines, [str(each.get_label()) for each in lines], frameon=False, fontsize=8)
         others = [f"{k} = {label(v, 4)}" for k, v in held.items() if k not in (variable, by)]
         where = ", ".join(others)
         where = f"at {where}" if len(where) < 55 else "at typical values of the other covariates"

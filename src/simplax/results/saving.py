@@ -1,4 +1,4 @@
-"""A fit as one netCDF file. docs/files.md gives the format. Nothing in a file is run as code."""
+"""A fit as one netCDF file. docs/analysis.md gives the format. Loading runs no code."""
 
 import json
 import os
@@ -47,8 +47,10 @@ def _is_its_text(prior: Prior) -> bool:
 
 def _packed(frame: pd.DataFrame) -> np.ndarray:
     """Arrow keeps the types of the columns, their levels and the index; netCDF alone would not."""
-    if frame.index.inferred_type.startswith("mixed") and frame.index.nlevels == 1:
-        frame = frame.set_axis(frame.index.map(str))
+    levels = [frame.index.get_level_values(place) for place in range(frame.index.nlevels)]
+    if any(mixed := [level.inferred_type.startswith("mixed") for level in levels]):
+        pairs = zip(levels, mixed, strict=True)
+        frame = frame.set_index([level.map(str) if odd else level for level, odd in pairs])
     table, sink = pa.Table.from_pandas(frame), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
