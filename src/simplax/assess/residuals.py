@@ -10,7 +10,7 @@ from simplax.assess import bootstrap, simulation
 from simplax.assess.fitted import Fitted, by_scale, predictors
 from simplax.assess.propagation import Spread
 from simplax.assess.quantities import evaluate
-from simplax.errors import USABLE, DataError, check_names
+from simplax.errors import USABLE, DataError, check_names, whole_number
 from simplax.model.layout import Layout
 
 KINDS = ("quantile", "standardized", "response")
@@ -83,7 +83,8 @@ def _count(fitted: Fitted, draws: int | None, usual: int) -> int:
     """Long data sets need fewer simulations by default, as their envelopes are narrow."""
     rows = len(fitted.working)
     return simulation.check_size(
-        np.clip(2**20 // rows, 39, usual) if draws is None else draws, rows
+        np.clip(2**20 // rows, 39, usual) if draws is None else whole_number("draws", draws, 2),
+        rows,
     )
 
 

@@ -72,6 +72,8 @@ def _run(options: argparse.Namespace) -> int:
     from simplax.formula.files import read_table
     from simplax.inference.methods import as_method
 
+    if any("~" not in text or text == "~" for text in options.formula[1:]):
+        raise ModelError('Put each formula in quotes, as in "y ~ x" "phi ~ x".')
     family = _given(name=options.family, quantile=options.quantile)
     model = Model(
         *options.formula,

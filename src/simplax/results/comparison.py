@@ -97,6 +97,8 @@ def compare(
     """
     from simplax.assess.criteria import chosen, standard_error
 
+    if isinstance(criteria, Fit):
+        raise ModelError("Give the fits in one list, as in sx.compare([first, second]).")
     named = _named(fits if isinstance(fits, Mapping | Fit) else list(fits))
     _checked(list(named.values()))
     table = []
