@@ -19,7 +19,7 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     ("page", "expected"),
     [
-        ("README.md", "Status   ok"),
+        ("README.md", "Status    ok"),
         ("docs/models.md", "mu.soil[T.sand]"),
         ("docs/analysis.md", "sand - clay"),
         ("docs/studies.md", "Gamma(50, 1)"),

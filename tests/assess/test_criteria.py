@@ -49,8 +49,9 @@ def test_leave_one_out_is_arvizs(cover):
     assert_allclose(fit.pointwise()["elpd_loo"], theirs.elpd_i, atol=1e-3)
     table = fit.criteria(["elpd_loo", "looic"])
     assert_allclose(table["value"], [theirs.elpd, -2 * theirs.elpd], atol=0.01)
-    # ArviZ divides the variance by n, where R's loo and simplax divide by n - 1.
-    assert table["se"]["elpd_loo"] == pytest.approx(theirs.se * np.sqrt(60 / 59), rel=1e-3)
+    # Older releases of ArviZ divide the variance by n, and not by n - 1.
+    error = np.sqrt(60 * theirs.elpd_i.values.var(ddof=1))
+    assert table["se"]["elpd_loo"] == pytest.approx(error, rel=1e-3)
 
 
 def test_an_influential_row_gets_a_warning(frame):

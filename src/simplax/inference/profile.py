@@ -73,7 +73,9 @@ def profile(
     found = []
     for first in range(0, len(request), step):
         own, asked = replicate[first : first + step], request[first : first + step]
-        search = _Search(runtime.take(targets, own), runtime.take(tops, own), parameter[asked], root[asked])
+        search = _Search(
+            runtime.take(targets, own), runtime.take(tops, own), parameter[asked], root[asked]
+        )
         found.append(search.run(tolerance))
     return Crossings(*np.concatenate(found, axis=1).reshape(2, count, -1))
 
