@@ -25,7 +25,9 @@ else:
 
     def resample():
         rng = np.random.default_rng(1)
-        samples = np.clip(rng.beta(mu * phi, (1 - mu) * phi, (count, len(mu))), 1e-300, 1 - 2.0**-53)
+        samples = np.clip(
+            rng.beta(mu * phi, (1 - mu) * phi, (count, len(mu))), 1e-300, 1 - 2.0**-53
+        )
         fits = [BetaModel(y, x, exog_precision=z).fit(best, disp=False) for y in samples]
         return np.array([fit.params for fit in fits if fit.mle_retvals["converged"]])
 

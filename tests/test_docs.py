@@ -21,6 +21,7 @@ def blocks(page, language):
     [
         ("README.md", "Status    ok"),
         ("docs/models.md", "mu.soil[T.sand]"),
+        ("docs/files.md", "São João"),
         ("docs/analysis.md", "sand - clay"),
         ("docs/studies.md", "Gamma(50, 1)"),
         ("docs/inference.md", "['ok' 'ok' 'ok']"),

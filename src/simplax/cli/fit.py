@@ -11,6 +11,7 @@ from simplax.errors import USABLE, DataError, FitWarning, ModelError, probabilit
 
 _FLAGS = {
     r'\b(missing|decimal|sheet|method|response)="([^"]*)"(?: to the model)?': r'--\1 "\2"',
+    r"\bencoding=": "--encoding",
     r"\bbounds=\(([^,()]+), ([^,()]+)\)": r"--bounds \1 \2",
     r'sx\.Inflated\("(\w+)", at=\[(\d)(?:,( \d))?\]\)': r'"\1" with --inflate \2\3',
 }
@@ -48,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--interval", help="equal_tailed or hpd for MCMC; wald, profile or bootstrap for ML")
     add = parser.add_argument_group("the file").add_argument
     add("--sheet", help="the sheet of a workbook")
+    add("--encoding", help="of a text file that is not in UTF-8, UTF-16 or Windows-1252")
     add("--decimal", choices=(".", ","), metavar="MARK", help=". or , if the file leaves it open")
 
 
@@ -92,7 +94,11 @@ def _run(options: argparse.Namespace) -> int:
     if options.out:
         folder.require_ours(options.out)
     data = read_table(
-        options.data, sheet=options.sheet, decimal=options.decimal, columns=model.columns
+        options.data,
+        sheet=options.sheet,
+        encoding=options.encoding,
+        decimal=options.decimal,
+        columns=model.columns,
     )
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FitWarning)

@@ -99,6 +99,14 @@ def _is_logical(node: ast.expr) -> bool:
     return isinstance(node, ast.Compare)
 
 
+def _jumps(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func).removeprefix("np.") in ("floor", "ceil", "sign")
+    if isinstance(node, ast.BinOp):
+        return isinstance(node.op, ast.FloorDiv | ast.Mod)
+    return isinstance(node, ast.Compare)
+
+
 def _width(node: ast.AST) -> int:
     """How many columns of numbers a piece gives, with formulaic's defaults."""
     inner = max(map(_width, ast.iter_child_nodes(node)), default=1)
@@ -164,6 +172,13 @@ class Expression:
         """How many levels an option of C() spells out."""
         lists = (node for node in ast.walk(self.tree) if isinstance(node, ast.List | ast.Tuple))
         return max((len(node.elts) for node in lists), default=0)
+
+    @property
+    def stepped(self) -> set[str]:
+        """The columns in which it jumps, as `I(x > 0)` and `floor(x)` do."""
+        inside = (each for node in filter(_jumps, ast.walk(self.tree)) for each in ast.walk(node))
+        names = {each.id for each in inside if isinstance(each, ast.Name)}
+        return {self._aliases.get(name, name) for name in names} & set(self.columns)
 
     def evaluate(self, node: ast.expr, frame: pd.DataFrame, state: Any = None) -> Any:
         """The value of a piece of this expression, whose transforms may have a learnt `state`."""

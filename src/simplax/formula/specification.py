@@ -1,6 +1,5 @@
 """A model as the user states it, before it meets any data."""
 
-import ast
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -104,12 +103,12 @@ class Specification:
     @property
     def stepped(self) -> set[str]:
         """The columns in which some term jumps, as `I(x > 0)` and `floor(x)` do."""
-        return {name for factor in self.factors for name in _stepped(factor)}
+        return {name for factor in self.factors for name in factor.stepped}
 
     @property
     def levelled(self) -> set[str]:
         """The `labels` whose own values are levels, unlike x in `C(x > 0)`."""
-        return {name for each in self.factors for name in set(each.labels) - _stepped(each)}
+        return {name for each in self.factors for name in set(each.labels) - each.stepped}
 
     @property
     def explanatory(self) -> list[str]:
@@ -156,19 +155,6 @@ class Specification:
     def stretch(self, share: np.ndarray) -> np.ndarray:
         """Carry (0, 1) over to the bounds, exactly at both ends."""
         return self.bounds[0] * (1 - share) + self.bounds[1] * share
-
-
-def _stepped(factor: Expression) -> set[str]:
-    def jumps(node: ast.AST) -> bool:
-        if isinstance(node, ast.Call):
-            return ast.unparse(node.func).removeprefix("np.") in ("floor", "ceil", "sign")
-        if isinstance(node, ast.BinOp):
-            return isinstance(node.op, ast.FloorDiv | ast.Mod)
-        return isinstance(node, ast.Compare)
-
-    inside = (each for node in filter(jumps, ast.walk(factor.tree)) for each in ast.walk(node))
-    names = {each.id for each in inside if isinstance(each, ast.Name)}
-    return {factor._aliases.get(name, name) for name in names} & set(factor.columns)
 
 
 def _refuse_lookalikes(columns: list[str], factors: list[Expression]) -> None:
