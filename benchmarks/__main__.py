@@ -146,8 +146,9 @@ def analysis():
     if not np.allclose(ours["sd"], theirs["sd"], rtol=0.15):
         sys.exit(f"The bootstraps disagree: {ours} and {theirs}")
     print(
-        f"A bootstrap of W2 with 1,000 resamples: {ours['cost']:.3f} s, against {theirs['cost']:.2f} "
-        f"s for a loop over statsmodels. That is {theirs['cost'] / ours['cost']:.1f}x (target 15x)."
+        f"A bootstrap of W2 with 1,000 resamples: {ours['cost']:.3f} s, against "
+        f"{theirs['cost']:.2f} s for a loop over statsmodels. "
+        f"That is {theirs['cost'] / ours['cost']:.1f}x (target 15x)."
     )
     with tempfile.TemporaryDirectory() as folder:
         data = workloads.beta_regression(0, 10**6)

@@ -5,6 +5,7 @@ import pytest
 import scipy.special
 from numpy.testing import assert_allclose
 
+from simplax import programs
 from simplax.programs import Program
 
 ELEMENTARY = (
@@ -25,3 +26,17 @@ def test_compiler_options_change_no_function(names, brief):
     for name, found in zip(names.split(), Program(apply, brief)(x), strict=True):
         expected = getattr(scipy.special if name in SPECIAL.split() else np, name)(x)
         assert_allclose(found, expected, rtol=1e-12, atol=1e-14, err_msg=name)
+
+
+def test_old_programs_make_way_for_new_ones(monkeypatch, compilations):
+    monkeypatch.setattr(programs, "_loaded", programs._Loaded(8))
+
+    @programs.Program
+    def double(x):
+        return 2 * x
+
+    for size in (1, 2, 1, 3, 1, 4, 1, 5, 1):
+        assert double(np.ones(size)).sum() == 2 * size
+    assert compilations.count("jit(double)") == 5
+    double(np.ones(2))
+    assert compilations.count("jit(double)") == 6

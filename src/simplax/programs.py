@@ -1,8 +1,10 @@
 """Compiling functions for the device: precision, compiler options and the cache on disk."""
 
 import functools
+import gc
 import os
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -55,6 +57,41 @@ def _cpu_options(code: str, brief: bool, spread: bool) -> dict[str, Any]:
     return {name: value for name, value in wanted.items() if _is_known(name, value)}
 
 
+class _Loaded:
+    """The compiled programs in memory. The least recently used make way, and reload from disk.
+
+    On a CPU each kernel takes up to three memory maps. Linux allows a process 65,530, and XLA
+    crashes when they run out.
+    """
+
+    def __init__(self, most_kernels: int) -> None:
+        self.most_kernels = most_kernels
+        self._programs: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Any:
+        with self._lock:
+            if key not in self._programs:
+                return None
+            self._programs.move_to_end(key)
+            return self._programs[key][0]
+
+    def put(self, key: Hashable, compiled: Any) -> Any:
+        kernels = 1 + compiled.as_text().count(" fusion(")
+        with self._lock:
+            total = kernels + sum(count for _, count in self._programs.values())
+            if total > self.most_kernels:
+                while self._programs and total > 0.75 * self.most_kernels:
+                    total -= self._programs.popitem(last=False)[1][1]
+                # Reference cycles hold most programs.
+                gc.collect()
+            self._programs[key] = compiled, kernels
+        return compiled
+
+
+_loaded = _Loaded(12_000)
+
+
 class Program:
     """A function that is compiled on first use, runs in float64 and returns NumPy arrays.
 
@@ -65,7 +102,6 @@ class Program:
 
     def __init__(self, function: Callable[..., Any], brief: bool = False) -> None:
         self._function, self._brief = function, brief
-        self._compiled: dict[Hashable, Any] = {}
         self._compiling: dict[Hashable, threading.Lock] = {}
 
     def __call__(self, *arguments: Any, **structure: Any) -> Any:
@@ -74,13 +110,14 @@ class Program:
         # One long data set, with no other task beside it, gets all the cores.
         long = any(length >= _LONG_AXIS for shape, _ in types for length in shape)
         spread = long and not self._brief and runtime.workers() > 1
-        key = tree, types, tuple(structure.items()), spread
+        key = self, tree, types, tuple(structure.items()), spread
         with runtime.float64():
-            if key not in self._compiled:
+            if not (compiled := _loaded.get(key)):
                 with self._compiling.setdefault(key, threading.Lock()):
-                    if key not in self._compiled:
-                        self._compiled[key] = self._compile(leaves, tree, structure, spread)
-            return jax.tree.map(np.asarray, self._compiled[key](*leaves))
+                    compiled = _loaded.get(key) or _loaded.put(
+                        key, self._compile(leaves, tree, structure, spread)
+                    )
+            return jax.tree.map(np.asarray, compiled(*leaves))
 
     def _compile(self, leaves: list, tree: Any, structure: dict[str, Any], spread: bool) -> Any:
         def flat(*arrays: Any) -> Any:
