@@ -9,6 +9,7 @@ from .families import Inflated as Inflated
 from .formula.files import read_table as read_table
 from .inference.methods import MCMC as MCMC
 from .inference.methods import ML as ML
+from .inference.methods import DataCloning as DataCloning
 from .results.comparison import bayes_factor as bayes_factor
 from .results.comparison import compare as compare
 from .results.comparison import likelihood_ratio as likelihood_ratio

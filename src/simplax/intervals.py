@@ -1,34 +1,41 @@
 """Intervals from standard errors or from draws, in NumPy."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from jaxtyping import Float
 from scipy.special import expit, logit, ndtri
 
 from simplax.diagnostics import sorted_quantile
-from simplax.families.links import POSITIVE, UNIT, Scale
+from simplax.families.links import CORRELATION, POSITIVE, REAL, UNIT, Scale
 
 Ends = tuple[np.ndarray, np.ndarray]
+
+
+_MAPS: dict[Scale, tuple[Callable[..., np.ndarray], ...]] = {
+    REAL: (np.asarray, np.asarray, np.ones_like),
+    POSITIVE: (np.log, np.exp, np.reciprocal),
+    UNIT: (logit, expit, lambda value: 1 / (value * (1 - value))),
+    CORRELATION: (np.arctanh, np.tanh, lambda value: 1 / (1 - value**2)),
+}
 
 
 @np.errstate(all="ignore")
 def to_line(scale: Scale, value: np.ndarray) -> np.ndarray:
     """A scale's own link, on the host."""
-    return np.log(value) if scale == POSITIVE else logit(value) if scale == UNIT else value
+    return _MAPS[scale][0](value)
 
 
 @np.errstate(all="ignore")
 def from_line(scale: Scale, line: np.ndarray) -> np.ndarray:
-    return np.exp(line) if scale == POSITIVE else expit(line) if scale == UNIT else line
+    return _MAPS[scale][1](line)
 
 
 @np.errstate(all="ignore")
 def line_slope(scale: Scale, value: np.ndarray) -> np.ndarray:
     """The derivative of `to_line`."""
-    if scale == UNIT:
-        return 1 / (value * (1 - value))
-    return 1 / value if scale == POSITIVE else np.ones_like(value)
+    return _MAPS[scale][2](value)
 
 
 @np.errstate(all="ignore")

@@ -39,7 +39,6 @@ class Target(eqx.Module):
     Engines take a *batch*: one instance whose arrays all have a leading axis of replicates.
     Only static fields and shapes decide whether an engine compiles again.
 
-    A position may hold latent blocks, such as group effects, after the global parameters.
     Whatever `constrain` leaves out is sampled, but not reported.
     """
 
@@ -75,21 +74,102 @@ class Target(eqx.Module):
         """The inverse of `constrain`."""
         raise NotImplementedError(f"{type(self).__name__} does not define position_of.")
 
-    def on_boundary(self, position: Position) -> Bool[Array, ""]:
-        """Whether a position is, to rounding, at the edge of the parameter space."""
+    def on_boundary(self, position: Position, precision: Array) -> Bool[Array, ""]:
+        """Whether a maximum with this information is, to rounding, at the parameters' edge."""
         return jnp.array(False)
 
+    def flatness_error(self) -> Scalar:
+        """An information is singular if, at a unit diagonal, it has an eigenvalue below this."""
+        return jnp.array(1e-13)
+
+    def cloned(self, clones: Any, capacity: int) -> "Target":
+        """The target of `clones` copies of the data. Any number up to `capacity` compiles once."""
+        return _Cloned(self, clones)
+
     # The rest follows from the methods above. A target overrides it only to be faster.
+
+    def summed_log_likelihood(self, position: Position) -> Scalar:
+        return self.log_likelihood(position).sum()
 
     def total_log_likelihood(
         self, positions: Float[Array, "dimension draws"]
     ) -> Float[Array, " draws"]:
         """The log-likelihood of all rows, at each of many positions."""
-        return jax.vmap(lambda position: self.log_likelihood(position).sum(), 1)(positions)
+        return jax.vmap(self.summed_log_likelihood, 1)(positions)
 
     def expand_log_likelihood(self, position: Position) -> Expansion:
         """The log-likelihood of all rows, with its first two derivatives."""
-        return expand(lambda at: self.log_likelihood(at).sum(), position)
+        return expand(self.summed_log_likelihood, position)
+
+
+class LatentTarget(Target):
+    """A target whose position ends in latent coordinates, each roughly standard normal.
+
+    Given the global coordinates before them, they fall into independent clusters.
+    `log_likelihood` has a term for each cluster, which includes the prior of its coordinates.
+    Start 0 is the mode.
+    """
+
+    cluster: eqx.AbstractVar[Int[Array, " latent"]]
+    cluster_count: eqx.AbstractVar[int]
+
+    @abc.abstractmethod
+    def latent_values(self, position: Position) -> Float[Array, " values"]:
+        """What the latent coordinates stand for. Their draws are kept, but not judged."""
+
+    @abc.abstractmethod
+    def from_integrated(self, position: Position) -> tuple[Position, Position]:
+        """The global coordinates for a position of the integrated target, and their slopes."""
+
+    def reported(self, position: Position) -> tuple[Array, Array]:
+        """The parameters and the latent values. Single precision is far inside the latter's
+        Monte Carlo error, and halves the room that they take."""
+        return self.constrain(position)[0], self.latent_values(position).astype(jnp.float32)
+
+
+class IntegratedTarget(Target):
+    """A target whose likelihood integrates latent variables out, perhaps approximately.
+
+    ML maximises it. MCMC takes only its modes, and samples the exact `LatentTarget`.
+    """
+
+    @abc.abstractmethod
+    def with_latent(self, anchor: Position) -> LatentTarget:
+        """The exact target, with its coordinates tuned at a mode."""
+
+
+class Wrapper(Target):
+    """Another target, with some of its methods changed."""
+
+    inner: Target
+
+    def log_likelihood(self, position: Position) -> Array:
+        return self.inner.log_likelihood(position)
+
+    def log_prior(self, position: Position) -> Scalar:
+        return self.inner.log_prior(position)
+
+    def constrain(self, position: Position) -> tuple[Array, Scalar]:
+        return self.inner.constrain(position)
+
+    def start(self, index: Int[Array, ""]) -> Position:
+        return self.inner.start(index)
+
+
+class _Cloned(Wrapper):
+    clones: Int[Array, ""]
+
+    def log_likelihood(self, position: Position) -> Array:
+        return self.clones * self.inner.log_likelihood(position)
+
+    def total_log_likelihood(self, positions: Array) -> Array:
+        return self.clones * self.inner.total_log_likelihood(positions)
+
+    def expand_log_likelihood(self, position: Position) -> Expansion:
+        return Expansion(*(self.clones * own for own in self.inner.expand_log_likelihood(position)))
+
+    def start_count(self) -> Int[Array, ""] | int:
+        return self.inner.start_count()
 
 
 def log_base_density(target: Target, position: Position) -> Scalar:
@@ -99,7 +179,7 @@ def log_base_density(target: Target, position: Position) -> Scalar:
 
 def log_density(target: Target, position: Position, posterior: bool = True) -> Scalar:
     """The unnormalised log posterior, or the log-likelihood alone; -inf where undefined."""
-    value = target.log_likelihood(position).sum()
+    value = target.summed_log_likelihood(position)
     if posterior:
         value += log_base_density(target, position)
     return jnp.where(jnp.isfinite(value), value, -jnp.inf)

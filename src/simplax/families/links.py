@@ -122,3 +122,4 @@ class Scale:
 REAL = Scale(-math.inf, math.inf, IDENTITY)
 POSITIVE = Scale(0.0, math.inf, LOG)
 UNIT = Scale(0.0, 1.0, LOGIT)
+CORRELATION = Scale(-1.0, 1.0, Link("atanh", jnp.arctanh, jnp.tanh, lambda eta: eta * jnp.nan))

@@ -2,7 +2,7 @@
 
 Chains move in coordinates whitened at first by the curvature at their mode. Warm-up runs in
 windows; after each, the whitening is refitted and dual averaging of the step size starts again.
-Warm-up and sampling share one compiled program.
+Latent coordinates get only a scale each. Warm-up and sampling share one compiled program.
 """
 
 import math
@@ -19,18 +19,29 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from simplax import runtime
 from simplax.inference.rung import Job, block_length
 from simplax.programs import Program
-from simplax.target import Position, Target, log_density
+from simplax.target import LatentTarget, Position, Target, log_density
 
 _MAX_HMC_STEPS = 48
 _STARTING_MASS = 1e-4
 """Chains start at every mode with at least this Laplace mass."""
 
 
+class Whitening(NamedTuple):
+    factor: Float[Array, "*chains global global"]
+    scales: Float[Array, "*chains latent"]
+
+    def apply(self, steps: Any, xp: Any = jnp) -> Any:
+        """To steps of shape (*chains, steps, dimension)."""
+        size = self.factor.shape[-1]
+        pieces = steps[..., :size] @ self.factor.mT, steps[..., size:] * self.scales[..., None, :]
+        return xp.concatenate(pieces, axis=-1)
+
+
 class Walkers(NamedTuple):
     """The chains of one replicate."""
 
     position: Float[Array, "chains dimension"]
-    factor: Float[Array, "chains dimension dimension"]
+    whitening: Whitening
     adaptation: Any
     """BlackJAX's dual averaging state. All chains share the step size."""
 
@@ -48,6 +59,7 @@ class Plan(NamedTuple):
 class Block(NamedTuple):
     walkers: Walkers
     draws: Float[Array, "parameters chains steps"]
+    latent: Float[Array, "values chains steps"]
     whitened: Float[Array, "chains steps dimension"]
     """The path, relative to where the block began."""
     divergences: Array
@@ -64,20 +76,21 @@ def _run_block(target: Target, walkers: Walkers, stream: Array, plan: Plan, nuts
         runtime.as_key(stream, stepwise=True), (block_length(chains) + 1, chains + 1)
     )
 
-    def whitened_density(origin: Position, factor: Array) -> Any:
-        return lambda at: log_density(target, origin + factor @ at)
+    def whitened_density(origin: Position, whitening: Whitening) -> Any:
+        return lambda at: log_density(target, origin + whitening.apply(at[None])[0])
 
-    def scatter(key: PRNGKeyArray, origin: Position, factor: Array) -> Any:
+    def scatter(key: PRNGKeyArray, origin: Position, whitening: Whitening) -> Any:
         # A start outside the posterior's support is pulled in toward the origin.
         def pull_in(carry: tuple[Any, Array]) -> tuple[Any, Array]:
-            state = blackjax.hmc.init(carry[0].position / 2, whitened_density(origin, factor))
+            state = blackjax.hmc.init(carry[0].position / 2, whitened_density(origin, whitening))
             return state, carry[1] + 1
 
         def outside(carry: tuple[Any, Array]) -> Array:
             state, tries = carry
             return ~jnp.isfinite(state.logdensity + state.logdensity_grad.sum()) & (tries < 60)
 
-        offset = 2 * plan.scatter * jax.random.normal(key, (dimension,))
+        reach = np.where(np.arange(dimension) < whitening.factor.shape[-1], 2, 1)
+        offset = reach * plan.scatter * jax.random.normal(key, (dimension,))
         unset = blackjax.mcmc.hmc.HMCState(offset, jnp.full((), -jnp.inf), offset)
         return lax.while_loop(outside, pull_in, (unset, jnp.array(0)))[0]
 
@@ -92,25 +105,30 @@ def _run_block(target: Target, walkers: Walkers, stream: Array, plan: Plan, nuts
             () if nuts else (jnp.clip(jnp.ceil(duration / size), 1, _MAX_HMC_STEPS).astype(int),)
         )
 
-        def move(key: PRNGKeyArray, state: Any, origin: Position, factor: Array) -> Any:
-            density = whitened_density(origin, factor)
+        def move(key: PRNGKeyArray, state: Any, origin: Position, whitening: Whitening) -> Any:
+            density = whitened_density(origin, whitening)
             return kernel(key, state, density, size, jnp.ones(dimension), *length)
 
-        states, info = jax.vmap(move)(keys[1:], states, walkers.position, walkers.factor)
+        states, info = jax.vmap(move)(keys[1:], states, walkers.position, walkers.whitening)
         adaptation = _where(plan.adapt, update(adaptation, info.acceptance_rate.mean()), adaptation)
         return (states, adaptation), (states.position, info.is_divergent)
 
-    states = jax.vmap(scatter)(keys[0, 1:], walkers.position, walkers.factor)
+    states = jax.vmap(scatter)(keys[0, 1:], walkers.position, walkers.whitening)
     adaptation = blackjax.adaptation.step_size.DualAveragingAdaptationState(*walkers.adaptation)
     adaptation = _where(plan.restart, begin(jnp.exp(adaptation.log_step_size_avg)), adaptation)
     history: tuple[Array, Array]
     (_, adaptation), history = lax.scan(step, (states, adaptation), keys[1:])
     path, divergent = history
     whitened = path.swapaxes(0, 1)
-    positions = walkers.position[:, None] + whitened @ walkers.factor.mT
-    draws = jax.vmap(jax.vmap(lambda at: target.constrain(at)[0], 0, 1), 0, 1)(positions)
-    moved = Walkers(positions[:, -1], walkers.factor, tuple(adaptation))
-    return Block(moved, draws, whitened, divergent.sum())
+    positions = walkers.position[:, None] + walkers.whitening.apply(whitened)
+
+    def reported(at: Position) -> tuple[Array, Array]:
+        latent = isinstance(target, LatentTarget)
+        return target.reported(at) if latent else (target.constrain(at)[0], at[:0])  # type: ignore[attr-defined]
+
+    draws, latent = jax.vmap(jax.vmap(reported, 0, 1), 0, 1)(positions)
+    moved = Walkers(positions[:, -1], walkers.whitening, tuple(adaptation))
+    return Block(moved, draws, latent, whitened, divergent.sum())
 
 
 def _where(condition: Any, new: Any, old: Any) -> Any:
@@ -128,14 +146,21 @@ def _run_blocks(
 
 def _rewhitened(walkers: Any, path: Float[np.ndarray, "replicates chains steps dimension"]) -> Any:
     """The walkers, their whitening corrected by the covariance within chains over one window."""
-    replicates, chains, steps, dimension = path.shape
-    centred = (path - path.mean(axis=2, keepdims=True)).reshape(replicates, -1, dimension)
+    replicates, chains, steps, _ = path.shape
+    factor, scales = walkers.whitening
+    dimension = factor.shape[-1]
+    centred = (path - path.mean(axis=2, keepdims=True)).reshape(replicates, chains * steps, -1)
+    centred, latent = np.split(centred, [dimension], axis=-1)
+    # Latent coordinates are nearly standard already, so their sample variances count for less.
+    spread = (np.nan_to_num((latent**2).sum(axis=1), posinf=0) + 200) / (chains * steps + 200)
     covariance = np.nan_to_num(centred.mT @ centred / (chains * (steps - 1)), posinf=0, neginf=0)
     variances = np.diagonal(covariance, axis1=1, axis2=2)[:, None] + 1e-3
     # Correlations from a short window in many dimensions are mostly noise.
     trust = chains * steps / (chains * steps + 10 * dimension)
     root = np.linalg.cholesky(trust * covariance + (1 - trust) * variances * np.eye(dimension))
-    return walkers._replace(factor=walkers.factor @ root[:, None])
+    return walkers._replace(
+        whitening=Whitening(factor @ root[:, None], scales * np.sqrt(spread)[:, None])
+    )
 
 
 class _Chains:
@@ -150,7 +175,10 @@ class _Chains:
         )
         log_step = np.full(size, math.log(0.5))
         adaptation = log_step, log_step, np.ones(size, np.int64), np.zeros(size), log_step
-        first: Any = modes.position[homes], modes.curvature.factor[homes], adaptation
+        count = targets.cluster.shape[-1] if isinstance(targets, LatentTarget) else 0
+        ones: Any = np.ones((size, chains, count))
+        position = np.concatenate([modes.position[homes], 0 * ones], axis=-1)
+        first: Any = position, Whitening(modes.curvature.factor[homes], ones), adaptation  # type: ignore[arg-type]
         self._walkers: Any = Walkers._make(first)
         self._divergences = np.zeros(size, int)
         self.efficiency = np.full(size, 0.8)
@@ -176,12 +204,16 @@ class _Chains:
         before = self._walkers
         block = self._step(active, restart=False, adapt=False)
         self._divergences += active * block.divergences
-        self._latest = before, block.whitened
+        self._latest = before, block
         return block.draws
 
     def positions(self) -> np.ndarray:
-        before, whitened = self._latest
-        return before.position[:, :, None] + whitened @ before.factor.mT
+        before, block = self._latest
+        whole = before.position[:, :, None] + before.whitening.apply(block.whitened, np)
+        return whole[..., : before.whitening.factor.shape[-1]]
+
+    def latent(self) -> np.ndarray:
+        return self._latest[1].latent
 
     def faults(self) -> np.ndarray:
         return np.where(self._divergences > 0, "there were divergent transitions", "")

@@ -4,7 +4,6 @@ Proposals do not depend on the state, so the posterior is evaluated at a whole b
 one vectorised pass. BlackJAX's kernel then runs the chains over their importance weights.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -34,7 +33,7 @@ class Points(NamedTuple):
 
 
 class Block(NamedTuple):
-    """One call's work. The pool is the chains' states followed by the new proposals."""
+    """One call's work. The pool ends in the new proposals, and the chains' states come first."""
 
     states: Points
     draws: Float[Array, "parameters chains steps"]
@@ -53,7 +52,7 @@ def _pool(target: Target, states: Points, position: Array, log_likelihood: Array
     return jax.tree.map(lambda *both: jnp.concatenate(both, axis=-1), states, fresh)
 
 
-def _metropolis(
+def metropolis(
     log_weight: Float[Array, " pool"], stream: Array, chains: int
 ) -> Int[Array, "chains steps"]:
     """Where in the pool each chain is after each step."""
@@ -91,7 +90,7 @@ def _advance(
     ) -> Block:
         pool = _pool(target, before, at, likelihood)
         log_weight = pool.log_target - proposals.log_density(own, pool.position)
-        path = _metropolis(log_weight, stream, chains)
+        path = metropolis(log_weight, stream, chains)
         last = jax.tree.map(lambda leaf: leaf[..., path[:, -1]], pool)
         return Block(last, pool.values[:, path], path, pool.position, pool.log_target, log_weight)
 
@@ -105,16 +104,17 @@ def _refit(active: Array, proposal: Proposal, *pilot: Array) -> Tuning:
     return runtime.each(proposals.refit, active, proposal, *pilot)
 
 
-class _Chains:
+class IndependenceChains:
+    _program = _advance
+    _least_pilots = 1
+
     def __init__(self, job: Job) -> None:
         targets, active, modes, streams, chains = job
-        self._targets, self._streams, self._chains = targets, streams, chains
+        self._targets, self._streams = targets, streams
         self._proposal = proposals.around(modes)
         self._blocks = 0
         size = len(active)
-        # With no density yet, each chain moves to its first proposal, which disperses them.
-        first: Any = modes.position[:, 0], modes.values[:, 0], np.full(size, -np.inf)
-        self._states = jax.tree.map(lambda leaf: leaf[..., None].repeat(chains, -1), Points(*first))
+        self._states, self._count = self._first_states(job), chains * block_length(chains)
         self._log_largest, self._log_total = np.full((2, size), -np.inf)
         self._pilot_largest, self._proposed = np.zeros((2, size))
         self.efficiency = np.full(size, 0.3)
@@ -123,21 +123,28 @@ class _Chains:
             # A mixture over several modes is left as it is: one block only warms the chains up.
             if modes.mass.shape[1] == 1:
                 fresh = (
-                    leaf[..., chains:] for leaf in (block.pool, block.log_target, block.log_weight)
+                    leaf[..., -self._count :] for leaf in (block.pool, block.log_target, block.log_weight)
                 )
                 old: Any = self._proposal, self.efficiency, self._pilot_largest
                 new = runtime.choose(active, _refit(active, self._proposal, *fresh), Tuning(*old))
                 self._proposal, self.efficiency, self._pilot_largest = new
             light = self._proposal.shares[:, 0] == proposals.SHARES[0, 0]
-            active = active & ~light & ((pilot == 0) | ~(self._pilot_largest < WEIGHT_LIMIT / 2))
+            unsettled = ~light & ((pilot == 0) | ~(self._pilot_largest < WEIGHT_LIMIT / 2))
+            active = active & (unsettled | (pilot + 1 < self._least_pilots))
             if not active.any():
                 break
         self.efficiency = np.where(self.faults() == "", self.efficiency, 0)
 
+    def _first_states(self, job: Job) -> Any:
+        # With no density yet, each chain moves to its first proposal, which disperses them.
+        nowhere = np.full(len(job.active), -np.inf)
+        first: Any = job.modes.position[:, 0], job.modes.values[:, 0], nowhere
+        return jax.tree.map(lambda leaf: leaf[..., None].repeat(job.chains, -1), Points(*first))
+
     def _step(self, active: np.ndarray, label: str) -> Any:
         """A `Block` of NumPy arrays, with an axis of replicates."""
         streams = tuple(runtime.streams(self._streams, label, use) for use in ("draw", "accept"))
-        block = _advance(self._targets, active, self._proposal, self._states, streams)
+        block = self._program(self._targets, active, self._proposal, self._states, streams)
         self._states = runtime.choose(active, block.states, self._states)
         return block
 
@@ -147,15 +154,18 @@ class _Chains:
         log_weight = block.log_weight[active]
         top = log_weight.max(axis=1)
         with np.errstate(all="ignore"):
-            total = np.log(np.exp(log_weight[:, self._chains :] - top[:, None]).sum(axis=1)) + top
+            total = np.log(np.exp(log_weight[:, -self._count :] - top[:, None]).sum(axis=1)) + top
             self._log_total[active] = np.logaddexp(self._log_total[active], total)
         self._log_largest[active] = np.maximum(self._log_largest[active], top)
-        self._proposed[active] += log_weight.shape[1] - self._chains
+        self._proposed[active] += self._count
         return block.draws
 
     def positions(self) -> np.ndarray:
         path = self._latest.path
         return self._latest.pool.mT[np.arange(len(path))[:, None, None], path]
+
+    def latent(self) -> np.ndarray:
+        return self._latest.draws[:, :0]
 
     def faults(self) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -164,14 +174,3 @@ class _Chains:
             (self._proposed == 0) | (largest < WEIGHT_LIMIT)
         )
         return np.where(even, "", "the proposal does not cover the posterior")
-
-
-@dataclass(frozen=True)
-class Independence:
-    """Independence Metropolis with a heavy-tailed proposal, fitted to the posterior."""
-
-    name: str = "independence"
-    patience: int = 25
-
-    def warm_up(self, job: Job) -> _Chains:
-        return _Chains(job)

@@ -8,12 +8,26 @@ import numpy as np
 from simplax import runtime
 from simplax.diagnostics import Statistics, summarize
 from simplax.errors import Status
+from simplax.inference.alternating import AlternatingChains
 from simplax.inference.hamiltonian import Hamiltonian
-from simplax.inference.independence import Independence
+from simplax.inference.independence import IndependenceChains
 from simplax.inference.methods import MCMC
-from simplax.inference.modes import Modes, find_modes, places_for
-from simplax.inference.rung import Job, Rung, block_length
-from simplax.target import Target
+from simplax.inference.modes import Modes, find_modes, places_for, with_latent
+from simplax.inference.rung import Chains, Job, Rung, block_length
+from simplax.target import IntegratedTarget, LatentTarget, Target
+
+
+@dataclass(frozen=True)
+class Independence:
+    """Independence Metropolis with a heavy-tailed proposal, fitted to the posterior."""
+
+    name: str = "independence"
+    patience: int = 25
+
+    def warm_up(self, job: Job) -> Chains:
+        latent = isinstance(job.targets, LatentTarget)
+        return AlternatingChains(job) if latent else IndependenceChains(job)
+
 
 RUNGS: tuple[Rung, ...] = (
     Independence(),
@@ -38,6 +52,8 @@ class Posteriors:
     """Arrays of shape (replicates, parameters)."""
     draws: np.ndarray
     """For each replicate, an array of shape (parameters, chains, draws), or None."""
+    latent: np.ndarray
+    """Likewise for the values of any latent coordinates, if they were asked for."""
     status: np.ndarray
     reason: np.ndarray
     """Why the status is not `ok`."""
@@ -49,10 +65,11 @@ class Posteriors:
     def unstarted(cls, modes: Modes) -> "Posteriors":
         replicates, _, parameters = modes.values.shape
         numbers = np.full((len(Statistics._fields), replicates, parameters), np.nan)
-        labels = None, Status.UNCONVERGED, "the posterior is not finite at any starting point", ""
-        draws, status, reason, sampler = (np.empty(replicates, object) for _ in labels)
-        draws[:], status[:], reason[:], sampler[:] = labels
-        return cls(Statistics(*numbers), draws, status, reason, sampler, modes.found)
+        why = "the posterior is not finite at any starting point"
+        labels = None, None, Status.UNCONVERGED, why, ""
+        draws, latent, status, reason, sampler = (np.empty(replicates, object) for _ in labels)
+        draws[:], latent[:], status[:], reason[:], sampler[:] = labels
+        return cls(Statistics(*numbers), draws, latent, status, reason, sampler, modes.found)
 
     def record(
         self,
@@ -75,16 +92,18 @@ def sample(
     seed: int | runtime.Streams = 0,
     *,
     level: float = 0.95,
+    latent: bool = False,
     progress: runtime.Progress = lambda done: None,
 ) -> Posteriors:
     """Sample the posterior of each target in a batch.
 
-    `seed` is a number, or one stream per replicate, and `level` is that of the intervals. Every
-    replicate leaves a rung before any starts the next, so a hard one holds up no other.
+    `seed` is a number, or one stream per replicate, and `level` is that of the intervals.
+    `latent` keeps the draws of latent values. Every replicate leaves a rung before any starts the
+    next, so a hard one holds up no other.
     """
     numbers = np.arange(runtime.batch_size(targets))
     streams = seed if isinstance(seed, np.ndarray) else runtime.streams(numbers, seed)
-    climb = _Climb(targets, method or MCMC(), streams, level, progress)
+    climb = _Climb(targets, method or MCMC(), streams, level, latent, progress)
     for rung in RUNGS:
         if climb.method.sampler in ("auto", rung.name):
             list(runtime.parallel(partial(climb.attempt, rung), climb.pending()))
@@ -101,15 +120,22 @@ class _Climb:
         method: MCMC,
         streams: runtime.Streams,
         level: float,
+        latent: bool,
         progress: runtime.Progress,
     ) -> None:
         self.targets, self.method, self.streams = targets, method, streams
-        self.level, self.progress = level, progress
+        self.level, self.latent, self.progress = level, latent, progress
 
-        def search(chunk: runtime.Chunk) -> Modes:
-            return chunk.trim(find_modes(chunk.load(targets), chunk.active))
+        def search(chunk: runtime.Chunk) -> tuple[Target | None, Modes]:
+            own = chunk.load(targets)
+            modes = find_modes(own, chunk.active)
+            if isinstance(own, IntegratedTarget):
+                return chunk.trim(with_latent(own, chunk.active, modes))
+            return None, chunk.trim(modes)
 
-        found = list(runtime.parallel(search, runtime.chunks(targets)))
+        exact, found = zip(*runtime.parallel(search, runtime.chunks(targets)), strict=True)
+        if isinstance(targets, IntegratedTarget):
+            self.targets = runtime.join(exact)
         most = max(part.mass.shape[1] for part in found)
         self.modes = runtime.join(part.first(most) for part in found)
         self.results = Posteriors.unstarted(self.modes)
@@ -145,9 +171,12 @@ class _Climb:
         wanted = 1.25 * method.ess / np.where(chains.efficiency > 0, chains.efficiency, np.inf)
         due = np.clip(np.ceil(wanted / per_block), least, most)
         active, blocks = chunk.active.copy(), []
+        latent: list[list[np.ndarray]] = [[] for _ in chunk.index]
         visits, matter = np.zeros(modes.mass.shape), modes.matter(method.ess)
         while active.any():
             blocks.append(chunk.trim(chains.advance(active)))
+            for row in np.flatnonzero(active & self.latent):
+                latent[row].append(chains.latent()[row].copy())
             self.report(chunk.index, 0.9 * chunk.trim(np.minimum(len(blocks) / due, 1)))
             visits += modes.visits(chains.positions()) if visits.shape[1] > 1 else per_block
             faults = chains.faults()
@@ -169,6 +198,9 @@ class _Climb:
             reason = np.where(faults[rows] != "", faults[rows], reason)
             index = chunk.index[rows[done]]
             self.results.record(index, rung.name, *runtime.take((draws, statistics, reason), done))
+            for row in rows[done & self.latent]:
+                self.results.latent[chunk.index[row]] = np.concatenate(latent[row], axis=-1)
+                latent[row].clear()
             self.report(index[reason[done] == ""], 1)
 
 

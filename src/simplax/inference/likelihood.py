@@ -10,8 +10,6 @@ from simplax.errors import Status
 from simplax.inference.modes import curvature, summits
 from simplax.target import Target
 
-_SINGULAR = 1e-13
-
 
 class Maxima(NamedTuple):
     """The maximum-likelihood fit of each replicate."""
@@ -52,8 +50,9 @@ def _maximize(targets: Target, active: np.ndarray) -> Maxima:
     best = highest(targets, active)
     started = np.isfinite(best.peak.height)
     shape = curvature(best.peak.precision)
+    singular = np.maximum(best.flatness_error, 1e-13)
     # The parameters that stay clear of an edge keep their standard errors.
-    regular = started & ((shape.flatness > _SINGULAR) | (best.on_boundary & best.peak.converged))
+    regular = started & ((shape.flatness > singular) | (best.on_boundary & best.peak.converged))
     with np.errstate(all="ignore"):
         root = best.jacobian @ shape.factor
         covariance = np.where(regular[:, None, None], root @ root.mT, np.nan)
@@ -62,7 +61,7 @@ def _maximize(targets: Target, active: np.ndarray) -> Maxima:
     reason = np.full(len(active), "", object)
     for applies, outcome, why in (
         (~best.peak.converged, Status.UNCONVERGED, "the search for the maximum did not converge"),
-        (np.abs(shape.flatness) <= _SINGULAR, Status.UNIDENTIFIED, "the information is singular"),
+        (np.abs(shape.flatness) <= singular, Status.UNIDENTIFIED, "the information is singular"),
         (best.on_boundary, Status.BOUNDARY, "the maximum is at the edge of the parameter space"),
         (~started, Status.UNCONVERGED, "the likelihood is not finite at any starting point"),
     ):

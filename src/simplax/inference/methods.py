@@ -1,12 +1,14 @@
 """The options of each way to fit a model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from simplax.errors import ModelError, from_table, unknown, whole_number
 
 SAMPLERS = ("auto", "independence", "hmc", "nuts")
+INTEGRATIONS = ("laplace", "quadrature", "qmc")
+CLONE_SPAN, MAX_CLONES = 4, 1000
 
 
 @dataclass(frozen=True)
@@ -37,20 +39,64 @@ class MCMC:
 class ML:
     """Maximise the likelihood. Standard errors come from the observed information.
 
-    `integration` says how group effects are integrated out; a model without them needs none.
+    `integration` says how group effects are integrated out: by "laplace", adaptive Gauss-Hermite
+    "quadrature", or adaptive quasi Monte Carlo, "qmc". `points` sets the nodes of the last two.
+
+    >>> ML("quadrature", points=15)
+    ML(integration='quadrature', points=15)
     """
 
     integration: str = "laplace"
+    points: int | None = None
 
     name: ClassVar[str] = "ml"
 
     def __post_init__(self) -> None:
-        if self.integration != "laplace":
-            raise ModelError(unknown("integration", self.integration, ["laplace"]))
+        if self.integration not in INTEGRATIONS:
+            raise ModelError(unknown("integration", self.integration, INTEGRATIONS))
+        if self.points is not None:
+            if self.integration == "laplace":
+                raise ModelError('points needs integration="quadrature" or integration="qmc".')
+            object.__setattr__(self, "points", whole_number("points", self.points, 2))
+            if self.integration == "quadrature" and self.points > 200:
+                raise ModelError(f"points is {self.points}, and the limit for quadrature is 200.")
 
 
-Method = MCMC | ML
-METHODS: dict[str, Any] = {method.name: method for method in (MCMC, ML)}
+@dataclass(frozen=True)
+class DataCloning:
+    """Maximum likelihood from MCMC on copies of the data, with a check that it is identified.
+
+    The fit is run with each number of `clones`. The last gives the estimates, with a bulk
+    effective sample size of `ess`.
+
+    >>> DataCloning(clones=[1, 10, 100]).clones
+    (1, 10, 100)
+    """
+
+    clones: Any = (1, 5, 10, 20, 30, 40, 50)
+    ess: int = 4000
+    chains: int = 4
+
+    name: ClassVar[str] = "cloning"
+
+    def __post_init__(self) -> None:
+        given = self.clones
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            most = whole_number("clones", given, CLONE_SPAN)
+            given = 1, max(1, most // 5), max(1, most // 2), most
+        clones = tuple(sorted({whole_number("clones", count, 1) for count in given}))
+        if not clones or CLONE_SPAN * clones[0] > clones[-1] or clones[-1] > MAX_CLONES:
+            raise ModelError(
+                f"clones is {self.clones!r}. The largest must be at least {CLONE_SPAN} times the "
+                f"smallest, to show whether variances fall, and at most {MAX_CLONES:,}."
+            )
+        sampler = MCMC(self.ess, self.chains)
+        for name, value in (("clones", clones), ("ess", sampler.ess), ("chains", sampler.chains)):
+            object.__setattr__(self, name, value)
+
+
+Method = MCMC | ML | DataCloning
+METHODS: dict[str, Any] = {method.name: method for method in (MCMC, ML, DataCloning)}
 
 
 def as_method(method: Method | str | Mapping[str, Any]) -> Method:

@@ -11,8 +11,8 @@ from scipy.special import softmax
 
 from simplax import runtime
 from simplax.inference.newton import Peak, climb
-from simplax.programs import Program
-from simplax.target import Target
+from simplax.programs import Program, brief_program
+from simplax.target import IntegratedTarget, LatentTarget, Target
 
 NEGLIGIBLE_MASS = 1e-6
 
@@ -90,6 +90,7 @@ class Summit(NamedTuple):
     values: Array
     jacobian: Array
     on_boundary: Array
+    flatness_error: Array
 
 
 def _climb_from(
@@ -100,9 +101,10 @@ def _climb_from(
         values = target.constrain(peak.position)[0]
         count = jnp.asarray(target.start_count())
         if posterior:
-            return Summit(peak, values, jnp.zeros(()), jnp.array(False)), count
+            return Summit(peak, values, jnp.zeros(()), jnp.array(False), jnp.zeros(())), count
         jacobian = jax.jacfwd(lambda at: target.constrain(at)[0])(peak.position)
-        return Summit(peak, values, jacobian, target.on_boundary(peak.position)), count
+        edge = target.on_boundary(peak.position, peak.precision)
+        return Summit(peak, values, jacobian, edge, target.flatness_error()), count
 
     return runtime.each(one, active, targets)
 
@@ -152,3 +154,27 @@ def find_modes(targets: Target, active: np.ndarray) -> Modes:
     order = np.where(held, order, order[:, :1])
     modes = runtime.take(Modes(position, stacked.values, shape, mass), (rows, order))
     return modes._replace(mass=modes.mass * held).first(max(1, held.sum(axis=1).max()))
+
+
+@brief_program
+def _with_latent(targets: IntegratedTarget, active: Array, modes: Array) -> Any:
+    def one(target: IntegratedTarget, positions: Array) -> Any:
+        exact = target.with_latent(positions[0])
+        return exact, jax.vmap(exact.from_integrated)(positions)
+
+    return runtime.each(one, active, targets, modes)
+
+
+def with_latent(targets: Target, active: np.ndarray, modes: Modes) -> tuple[LatentTarget, Modes]:
+    """The exact targets behind a chunk of integrated ones, and the modes in their coordinates."""
+    modes = modes.first(places_for(modes.mass.shape[1]))
+    exact, (position, slopes) = _with_latent(targets, active, modes.position)
+    slopes = np.where(slopes > 0, slopes, 1)
+    factor, whitener, log_volume, flatness = modes.curvature
+    shape = Curvature(
+        factor * slopes[..., None],
+        whitener / slopes[..., None, :],
+        log_volume + np.log(slopes).sum(axis=-1),
+        flatness,
+    )
+    return exact, modes._replace(position=position, curvature=shape)

@@ -11,8 +11,8 @@ from simplax.target import Target
 
 
 def block_length(chains: int) -> int:
-    """Steps per chain in one call of a sampler: about 256 draws in all, and an even number."""
-    return 2 * max(16, -(-128 // chains))
+    """Steps per chain in one call of a sampler: about 256 draws in all, and a multiple of 4."""
+    return 4 * max(8, -(-64 // chains))
 
 
 class Job(NamedTuple):
@@ -37,7 +37,10 @@ class Chains(Protocol):
         """The next draws of the reported parameters. A replicate once inactive stays so."""
 
     def positions(self) -> Float[np.ndarray, "replicates chains block_length dimension"]:
-        """The positions behind the latest draws."""
+        """The global coordinates behind the latest draws."""
+
+    def latent(self) -> Float[np.ndarray, "replicates values chains block_length"]:
+        """The latent values that go with the latest draws of a `LatentTarget`."""
 
     def faults(self) -> np.ndarray:
         """For each replicate, what the sampler itself has seen go wrong; "" for nothing."""

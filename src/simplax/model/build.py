@@ -1,15 +1,23 @@
 """From a data set's arrays to a target: standardised columns, default priors and starts."""
 
+from dataclasses import replace
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import block_diag, solve_triangular
 from jaxtyping import Array
 
 from simplax import runtime
 from simplax.families.links import REAL
 from simplax.model import starts
 from simplax.model.coding import Coding
-from simplax.model.layout import Data, Design, Layout, Part
+from simplax.model.layout import Data, Design, GroupTerm, Layout, Part
+from simplax.model.covariance import SD_WIDTH, Covariance, TermPriors
+from simplax.model.groups import Groups
+from simplax.model.marginal import Marginal
+from simplax.model.mixed import Mixed
 from simplax.model.priors import Priors
 from simplax.model.regression import DefaultPriors, Regression
 from simplax.programs import brief_program
@@ -19,9 +27,21 @@ DEPENDENT = 1e-13
 SLOPE_SD, LEVEL_SD = 2.5, 5.0
 
 
-def _standardize(part: Part, design: Design, weights: Array) -> tuple[Design, Array, Array]:
+class ModelPriors(NamedTuple):
+    coefficients: Priors
+    terms: tuple[TermPriors | None, ...]
+
+    @classmethod
+    def none(cls, layout: Layout) -> "ModelPriors":
+        """For ML."""
+        return cls(Priors.arrange({}, layout.fixed.scales), (None,) * len(layout.terms))
+
+
+def standardize(
+    part: Part | GroupTerm, design: Design, weights: Array, centred: bool = True
+) -> tuple[Design, Array, Array]:
     """Scale each column to a unit mean square, after centring it if an intercept allows."""
-    centre = (design.columns @ weights) * ((np.arange(part.size) > 0) & part.intercept)
+    centre = (design.columns @ weights) * ((np.arange(part.size) > 0) & part.intercept & centred)
     columns = design.columns - centre[:, None]
     scale = jnp.sqrt(columns**2 @ weights)
     # Centring a constant column leaves rounding error, which must not pass for variation.
@@ -33,8 +53,8 @@ def _standardize(part: Part, design: Design, weights: Array) -> tuple[Design, Ar
 
 def _default_priors(
     part: Part, design: Design, inverse: Array, weights: Array, guess: Array, spread: Array
-) -> tuple[Array, Array, Array]:
-    """The mean and sd of one part's default priors, and the part's `level` direction.
+) -> tuple[Array, ...]:
+    """The mean and sd of one part's default priors, the part's `level` direction, and its unit.
 
     The unit is `spread` on the scale of the parameter's coordinate, carried over to the link's:
     the response's own spread for a location, and one step of log-precision otherwise. A slope's
@@ -51,7 +71,7 @@ def _default_priors(
         slope = jnp.where(jnp.isfinite(slope) & (slope > 0), slope, 1)
     unit = jnp.maximum(spread * slope, jnp.sqrt(weights @ (eta - typical) ** 2))
     width = jnp.where((np.arange(part.size) > 0) & part.intercept, SLOPE_SD, LEVEL_SD)
-    return ones * typical, width * unit * jnp.sqrt(jnp.diagonal(inverse)), ones * slope
+    return ones * typical, width * unit * jnp.sqrt(jnp.diagonal(inverse)), ones * slope, unit[None]
 
 
 def build(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, Array]:
@@ -59,7 +79,7 @@ def build(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, Array
     weights = starts.row_weights(data)
     parts = layout.parts
     designs, centres, scales = zip(
-        *(_standardize(*pair, weights) for pair in zip(parts, data.designs, strict=True)),
+        *(standardize(*pair, weights) for pair in zip(parts, data.designs, strict=True)),
         strict=True,
     )
     data = data._replace(designs=designs)
@@ -78,7 +98,7 @@ def build(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, Array
         _default_priors(part, design, inverse, weights, first[where], unit)
         for part, design, inverse, where, unit in pieces
     ]
-    mean, sd, level = map(jnp.concatenate, zip(*defaults, strict=True))
+    mean, sd, level, units = map(jnp.concatenate, zip(*defaults, strict=True))
     if not all(part.canonical for part in parts):
         # Least squares can leave a link's range, which a flat predictor does not.
         guesses = guesses._replace(
@@ -87,21 +107,61 @@ def build(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, Array
         )
     choices = None if priors.survey is None else starts.prior_choices(coding, first)
     response = layout.family.encode(data.working)
-    target = Regression(coding, data, response, DefaultPriors(mean, sd), guesses, level, choices)
+    normal = DefaultPriors(mean, sd)
+    target = Regression(coding, data, response, normal, guesses, level, choices, units)
     return target, ~(inflation < 1 / DEPENDENT)
+
+
+def build_mixed(
+    layout: Layout, priors: ModelPriors, data: Data, groups: Groups
+) -> tuple[Marginal, Array]:
+    """`build` with group terms, whose flags follow those of the parts."""
+    regression, dependent = build(layout.fixed, priors.coefficients, data)
+    weights, parts = regression.row_weights, range(len(layout.parts))
+    at = layout.predictors(regression.data.designs, regression.guesses.coefficients[0])
+    bends = regression.derivatives(at, parts)[2]
+    noise = jnp.stack([jnp.maximum(bends[k, k], 0) @ weights for k in parts]) ** -0.5
+    noise = jnp.fmin(noise, regression.units)
+    covariances, columns, flags = [], [[] for _ in groups.parts], []  # type: ignore[var-annotated]
+    for term, own in zip(layout.terms, priors.terms, strict=True):
+        first = sum(map(len, columns[term.grouping]))
+        raw = Design(groups.columns[term.grouping][first : first + term.size], None)
+        centred = term.correlated and (own is None or own.centred)
+        design, centre, scale = standardize(term, raw, weights, centred)
+        inflation = jnp.diagonal(starts.gram_inverse(design.columns, weights))
+        width = SD_WIDTH * regression.units[term.part] / scale
+        width *= jnp.sqrt(inflation) if term.correlated else 1
+        covariances.append(Covariance(term, own, centre, scale, noise[term.part], width))
+        columns[term.grouping].append(design.columns)
+        flags.append(~(inflation.sum() < 1 / DEPENDENT))
+    groups = replace(groups, columns=tuple(map(jnp.concatenate, columns)))
+
+    def axes(design: Design, size: Array) -> Array:
+        lower = jnp.linalg.cholesky((design.columns * weights) @ design.columns.T)
+        return size * solve_triangular(lower, jnp.eye(len(lower)), lower=True).T
+
+    blocks = map(axes, regression.data.designs, noise)
+    steps = block_diag(*blocks, jnp.eye(layout.dimension - len(layout.owners)))
+    mixed = Mixed(layout, regression, groups, tuple(covariances))
+    return Marginal(mixed, steps, jnp.ones((), int)), jnp.append(dependent, jnp.array(flags))
 
 
 @brief_program
 def _build_each(
-    data: Data, active: Array, priors: Priors, layout: Layout
-) -> tuple[Regression, Array]:
-    return runtime.each(lambda one: build(layout, priors, one), active, data)
+    data: Data, groups: Groups | None, active: Array, priors: ModelPriors, layout: Layout
+) -> tuple[Regression | Marginal, Array]:
+    if groups is None:
+        return runtime.each(lambda one: build(layout, priors.coefficients, one), active, data)
+    return runtime.each(lambda *one: build_mixed(layout, priors, *one), active, data, groups)
 
 
-def build_batch(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, np.ndarray]:
-    """`build` for every replicate of a batch."""
+def build_batch(
+    layout: Layout, priors: ModelPriors, data: Data, groups: Groups | None
+) -> tuple[Any, np.ndarray]:
+    """The targets of a batch, and for each part and group term whether its columns are dependent."""
 
-    def run(chunk: runtime.Chunk) -> tuple[Regression, np.ndarray]:
-        return chunk.trim(_build_each(chunk.select(data), chunk.active, priors, layout=layout))
+    def run(chunk: runtime.Chunk) -> Any:
+        arguments = *chunk.select((data, groups)), chunk.active, priors
+        return chunk.trim(_build_each(*arguments, layout=layout))
 
-    return runtime.join(runtime.parallel(run, runtime.chunks(data)))
+    return runtime.join(runtime.parallel(run, runtime.chunks((data, groups))))

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from simplax.families.base import Family, Parameter
-from simplax.families.links import REAL, Link, Scale
+from simplax.families.links import CORRELATION, POSITIVE, REAL, Link, Scale
 
 
 class Design(NamedTuple):
@@ -33,9 +33,9 @@ class Data(NamedTuple):
     length: Int[Array, ""]
 
 
-def padded_length(rows: int) -> int:
+def padded_length(rows: int, least: int = 64) -> int:
     """The size bucket of a data set: 64, 128, 256, then steps of a half or a third."""
-    power = max(64, 1 << (int(rows) - 1).bit_length())
+    power = max(least, 1 << (int(rows) - 1).bit_length())
     return power * 3 // 4 if power > 256 and rows <= power * 3 // 4 else power
 
 
@@ -73,15 +73,60 @@ class Part:
 
 
 @dataclass(frozen=True)
+class GroupTerm:
+    """Some columns of one part, whose effects vary by the levels of one grouping."""
+
+    part: int
+    grouping: int
+    size: int
+    intercept: bool
+    correlated: bool
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The columns that each correlation is between."""
+        return [(j, k) for k in range(self.size * self.correlated) for j in range(k)]
+
+    @property
+    def scales(self) -> list[Scale]:
+        return [POSITIVE] * self.size + [CORRELATION] * len(self.pairs)
+
+
+@dataclass(frozen=True)
 class Layout:
-    """A family, with one part for each of its parameters. Coefficients follow that order."""
+    """A family, with one part for each of its parameters, and any group terms.
+
+    The parameters are each part's coefficients, and then each term's sds and correlations.
+    """
 
     family: Family
     parts: tuple[Part, ...]
+    terms: tuple[GroupTerm, ...] = ()
 
     @property
     def dimension(self) -> int:
-        return sum(part.size for part in self.parts)
+        return len(self.scales)
+
+    @property
+    def fixed(self) -> "Layout":
+        """Without the group terms."""
+        return Layout(self.family, self.parts)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The part that each coefficient belongs to."""
+        return np.repeat(np.arange(len(self.parts)), [part.size for part in self.parts])
+
+    @property
+    def groupings(self) -> list[list[int]]:
+        """The terms of each grouping."""
+        count = len({term.grouping for term in self.terms})
+        return [[k for k, t in enumerate(self.terms) if t.grouping == g] for g in range(count)]
+
+    @property
+    def term_slices(self) -> list[slice]:
+        edges = accumulate((len(term.scales) for term in self.terms), initial=len(self.owners))
+        return [slice(*pair) for pair in pairwise(edges)]
 
     @property
     def interior(self) -> "Layout":
@@ -101,7 +146,7 @@ class Layout:
             part.parameter.scale if part.constant else REAL
             for part in self.parts
             for _ in range(part.size)
-        ]
+        ] + [scale for term in self.terms for scale in term.scales]
 
     def link(self, values: Array) -> Array:
         """Coefficients from reported values: each constant moves to the real line."""
@@ -129,8 +174,10 @@ class Layout:
     def coordinates(self, predictors: Sequence[Array]) -> list[Array]:
         return [part.coordinate(eta) for part, eta in zip(self.parts, predictors, strict=True)]
 
-    def simulate(self, key: PRNGKeyArray, designs: Sequence[Design], coefficients: Array) -> Array:
+    def sample(self, key: PRNGKeyArray, predictors: Sequence[Array], rows: int) -> Array:
         """One response per row, on the working scale."""
-        rows = designs[0].columns.shape[-1]
-        coordinates = self.coordinates(self.predictors(designs, coefficients))
+        coordinates = self.coordinates(predictors)
         return self.family.sample(key, *(jnp.broadcast_to(each, rows) for each in coordinates))
+
+    def simulate(self, key: PRNGKeyArray, designs: Sequence[Design], coefficients: Array) -> Array:
+        return self.sample(key, self.predictors(designs, coefficients), designs[0].columns.shape[-1])

@@ -38,6 +38,8 @@ class Regression(Target):
     guesses: starts.Guesses
     level: Vector
     choices: Int[Array, " parameters"] | None
+    units: Float[Array, " parts"]
+    """For each predictor, the unit of its default priors."""
 
     @property
     def layout(self) -> Layout:
@@ -47,16 +49,43 @@ class Regression(Target):
     def _real(self) -> Bool[Array, " rows"]:
         return jnp.arange(self.data.working.size) < self.data.length
 
-    def _predictors(self, position: Position) -> list[Array]:
+    def predictors(self, position: Position) -> list[Array]:
         return self.layout.predictors(self.data.designs, self.coding.decode(position)[0])
 
     def _log_densities(self, response: Any, predictors: Sequence[Array]) -> Array:
         return self.layout.family.log_density(response, *self.layout.coordinates(predictors))
 
+    @property
+    def row_weights(self) -> Float[Array, " rows"]:
+        return starts.row_weights(self.data)
+
+    def log_densities(self, predictors: Sequence[Array]) -> Float[Array, " rows"]:
+        return jnp.where(self._real, self._log_densities(self.response, predictors), 0)
+
+    def derivatives(
+        self, predictors: Sequence[Array], parts: Sequence[int]
+    ) -> tuple[Array, dict[int, Array], dict[tuple[int, int], Array]]:
+        """Each row's log-density, with its slopes and minus its bends in some of the predictors."""
+        real = self._real
+
+        def scores(own: dict[int, Array]) -> tuple[dict[int, Array], Array]:
+            def logs(at: dict[int, Array]) -> Array:
+                whole = [at.get(part, eta) for part, eta in enumerate(predictors)]
+                return self._log_densities(self.response, whole)
+
+            values, pull_back = jax.vjp(logs, own)
+            return pull_back(real.astype(values.dtype))[0], values
+
+        at = {part: jnp.broadcast_to(predictors[part], real.shape) for part in parts}
+        first, push, logs = jax.linearize(scores, at, has_aux=True)
+        second = {k: push({j: jnp.full(real.shape, -float(j == k)) for j in parts}) for k in parts}
+        upper = {(j, k): second[k][j] for k in parts for j in parts if j <= k}
+        # Without the barrier, XLA computes each row's derivatives again for every use.
+        first, upper = lax.optimization_barrier((first, upper))
+        return logs * real, first, upper | {(k, j): rows for (j, k), rows in upper.items()}
+
     def log_likelihood(self, position: Position) -> Float[Array, " rows"]:
-        return jnp.where(
-            self._real, self._log_densities(self.response, self._predictors(position)), 0
-        )
+        return self.log_densities(self.predictors(position))
 
     def log_prior(self, position: Position) -> Scalar:
         coefficients, values, log_slopes = self.coding.decode(position)
@@ -96,21 +125,21 @@ class Regression(Target):
     def simulate(self, key: PRNGKeyArray, position: Position) -> Float[Array, " rows"]:
         return self.layout.simulate(key, self.data.designs, self.coding.decode(position)[0])
 
-    def on_boundary(self, position: Position) -> Bool[Array, ""]:
-        coordinates = self.layout.coordinates(self._predictors(position))
+    def on_boundary(self, position: Position, precision: Array) -> Bool[Array, ""]:
+        coordinates = self.layout.coordinates(self.predictors(position))
         spreads = zip(self.layout.parts[1:], coordinates[1:], self.guesses.raw_spread, strict=True)
         gains = [part.parameter.sharpness * (at - raw) for part, at, raw in spreads]
         # Either all rows are fitted exactly, or some are, far more closely than the rest.
         extents = [jnp.maximum(gain.max(), 2 * (gain.max() - gain.min())) for gain in gains]
         exact = jnp.max(jnp.array(extents)) > starts.SHARPEST
-        return exact | self._separated(position) if self.layout.family.masses else exact
+        return exact | self._separated(precision) if self.layout.family.masses else exact
 
-    def _separated(self, position: Position) -> Bool[Array, ""]:
+    def _separated(self, precision: Array) -> Bool[Array, ""]:
         """Whether some rows' probability of a bound has run to 0 or 1, as for a level without any.
 
         The climb then ends where the information in some direction has all but vanished.
         """
-        family, weights = self.layout.family, starts.row_weights(self.data)
+        family, weights = self.layout.family, self.row_weights
         names = [*family.masses.values(), *["mu"] * family.location_moves_masses]
         places: list[int] = []
         grams = []
@@ -120,7 +149,7 @@ class Regression(Target):
             if part.parameter.name in names:
                 places += range(where.start, where.stop)
                 grams.append((design.columns * weights) @ design.columns.T)
-        information = -self.expand_log_likelihood(position).hessian[np.ix_(places, places)]
+        information = precision[np.ix_(places, places)]
         floor = _LEAST_INFORMATION * jax.scipy.linalg.block_diag(*grams)
         return jnp.isnan(jnp.linalg.cholesky(information - floor)).any()
 
@@ -146,25 +175,15 @@ class Regression(Target):
 
     def expand_log_likelihood(self, position: Position) -> Expansion:
         # Differentiating by predictor costs the same however many coefficients there are.
-        real, columns = self._real, [design.columns for design in self.data.designs]
-        predictors = [jnp.broadcast_to(eta, real.shape) for eta in self._predictors(position)]
-
-        def scores(at: list[Array]) -> tuple[list[Array], Array]:
-            logs, pull_back = jax.vjp(lambda each: self._log_densities(self.response, each), at)
-            return pull_back(real.astype(logs.dtype))[0], logs
-
-        first, push, logs = jax.linearize(scores, predictors, has_aux=True)
+        columns = [design.columns for design in self.data.designs]
         parts = range(len(columns))
-        second = [push([jnp.full(real.shape, float(j == k)) for j in parts]) for k in parts]
-        upper = {(j, k): second[k][j] for k in parts for j in parts[: k + 1]}
-        # Without the barrier, XLA computes each row's derivatives again for every column.
-        first, upper = lax.optimization_barrier((first, upper))
-        upper = {(j, k): (columns[j] * rows) @ columns[k].T for (j, k), rows in upper.items()}
+        logs, first, weights = self.derivatives(self.predictors(position), parts)
+        upper = {(j, k): -(columns[j] * weights[j, k]) @ columns[k].T for j, k in weights if j <= k}
         hessian = jnp.block(
             [[upper[j, k] if j <= k else upper[k, j].T for k in parts] for j in parts]
         )
         gradient = jnp.concatenate([columns[k] @ first[k] for k in parts])
-        value = logs @ real.astype(logs.dtype)
+        value = logs @ jnp.ones_like(logs)
         if not any(self.coding.priors.narrowed):
             return Expansion(value, gradient, hessian)
 

@@ -161,6 +161,5 @@ def prior_start(
         return jnp.stack([0, *layout.family.guess_spread(data.working, fitted, row_weights(data))])
 
     before, after = jax.vmap(spread)(jnp.stack([first, start]))
-    part = np.repeat(np.arange(len(layout.parts)), [part.size for part in layout.parts])
     change = jnp.nan_to_num(after - before, posinf=0, neginf=0)
-    return start + jnp.where(moved, 0, level * change[part])
+    return start + jnp.where(moved, 0, level * change[layout.owners])

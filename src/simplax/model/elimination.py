@@ -1,0 +1,125 @@
+"""The Cholesky factor of the effects' precision, H = I + R'Z'WZR, in time linear in the levels.
+
+The effects are b = R u, with u standard normal. A level of the chain touches only the levels that
+hold it, and the border. So its columns are eliminated for all levels at once, what is left is
+summed into the next grouping up, and nothing fills in. The border is dense, and goes last.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import block_diag, solve_triangular
+from jaxtyping import Array, Float
+
+from simplax import special
+from simplax.model.groups import Effects, Groups, Information, flatten, pick, product, sum_by
+
+Roots = tuple[Float[Array, "columns columns"], ...]
+"""For each grouping, the R with R R' the covariance of one level's effects."""
+
+
+class _Column(NamedTuple):
+    """One column of the factor L, for every level of a grouping."""
+
+    diagonal: Float[Array, " levels"]
+    below: Float[Array, "later levels"]
+    border: Any
+
+
+class Factor(NamedTuple):
+    """L, with L L' = H. It holds NaN in any cluster whose H is not positive definite."""
+
+    chain: tuple[tuple[_Column, ...], ...]
+    corner: Any
+
+    def forward(self, groups: Groups, right: Effects) -> Effects:
+        """The solution of L x = right."""
+        result = list(right)
+        carry = jnp.zeros((len(self.chain[0][0].below) + 1, groups.shapes[groups.chain[0]][1]))
+        rest: Any = groups.border and flatten(tuple(right[each] for each in groups.border))
+        for link, (each, columns) in enumerate(zip(groups.chain, self.chain, strict=True)):
+            if link:
+                carry = sum_by(carry, groups.parent[link - 1], groups.shapes[each][1])
+            solved = []
+            for own, column in zip(right[each], columns, strict=True):
+                solved.append((own + carry[0]) / column.diagonal)
+                carry = carry[1:] - column.below * solved[-1]
+                if groups.border:
+                    rest -= column.border @ solved[-1]
+            result[each] = jnp.stack(solved)
+        if groups.border:
+            _place(result, groups, solve_triangular(self.corner, rest, lower=True))
+        return tuple(result)
+
+    def backward(self, groups: Groups, right: Effects) -> Effects:
+        """The solution of L' x = right."""
+        result = list(right)
+        later: list[Array] = []
+        if groups.border:
+            rest = flatten(tuple(right[each] for each in groups.border))
+            rest = solve_triangular(self.corner, rest, lower=True, trans=1)
+            _place(result, groups, rest)
+        for link, each in reversed(list(enumerate(groups.chain))):
+            later = [pick(values, groups.parent[link]) for values in later]
+            for own, column in zip(right[each][::-1], self.chain[link][::-1], strict=True):
+                own -= sum(a * b for a, b in zip(column.below, later, strict=True))
+                if groups.border:
+                    own -= rest @ column.border
+                later.insert(0, own / column.diagonal)
+            result[each] = jnp.stack(later[: len(right[each])])
+        return tuple(result)
+
+    def solve(self, groups: Groups, right: Effects) -> Effects:
+        return self.backward(groups, self.forward(groups, right))
+
+    def log_diagonal(self, groups: Groups) -> Effects:
+        result = list(groups.zeros())
+        for each, columns in zip(groups.chain, self.chain, strict=True):
+            result[each] = special.log(jnp.stack([column.diagonal for column in columns]))
+        if groups.border:
+            _place(result, groups, special.log(jnp.diagonal(self.corner)))
+        return tuple(result)
+
+
+def _place(result: list[Array], groups: Groups, border: Array) -> None:
+    for each, own in zip(groups.border, groups.split(border, groups.border), strict=True):
+        result[each] = own
+
+
+def factor(groups: Groups, information: Information, roots: Roots) -> Factor:
+    def through_border(array: Array) -> Array:
+        """R' times the first axis, which runs over the border."""
+
+        def one(vector: Array) -> Array:
+            pieces = zip(groups.border, groups.split(vector, groups.border), strict=True)
+            return flatten(tuple(product(roots[each].T, own) for each, own in pieces))
+
+        return jax.vmap(one, 1, 1)(array)
+
+    root = block_diag(*(roots[each] for each in groups.chain)).T
+    block = product(root, product(root, information.chain).swapaxes(0, 1))
+    cross: Any = None
+    corner: Any = None
+    if information.cross is not None and information.border is not None:
+        cross = jax.vmap(through_border)(product(root, information.cross))
+        corner = through_border(through_border(information.border).T)
+    chain = []
+    for link, each in enumerate(groups.chain):
+        if link:
+            parent, levels = groups.parent[link - 1], groups.shapes[each][1]
+            block, cross = jax.tree.map(lambda a, p=parent, n=levels: sum_by(a, p, n), (block, cross))
+        columns = []
+        for _ in groups.parts[each]:
+            diagonal = jnp.sqrt(1 + block[0, 0])
+            below, side = block[1:, 0] / diagonal, None
+            block = block[1:, 1:] - below[:, None] * below
+            if groups.border:
+                side = cross[0] / diagonal
+                cross, corner = cross[1:] - below[:, None] * side, corner - side @ side.T
+            columns.append(_Column(diagonal, below, side))
+        chain.append(tuple(columns))
+    if groups.border:
+        corner = lax.linalg.cholesky(corner + jnp.eye(len(corner)))
+    return Factor(tuple(chain), corner)
