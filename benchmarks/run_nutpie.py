@@ -14,7 +14,8 @@ import pytensor.tensor as pt
 from benchmarks import clock, workloads
 
 workload, count = sys.argv[1], int(sys.argv[2])
-DRAWS = 700 if workload == "W1" else 750
+DRAWS = {"W1": 700, "W4": 600}.get(workload, 750)
+NAMES = ["mu", "phi", *["sd"] * (workload == "W4")]
 tables = list(map(workloads.for_peers, workloads.replicates(workload, count)))
 
 
@@ -29,8 +30,13 @@ def compile_model():
             law = pm.Logistic.dist(pm.math.logit(mu), 1 / phi)
             logs = pm.logp(law, data["log_y"] - data["log1m_y"])
         else:
-            mean = pt.sigmoid(data["x"] @ pm.Normal("mu", 0, 10, shape=4))
-            phi = pt.exp(data["z"] @ pm.Normal("phi", 0, 10, shape=2))
+            if workload == "W4":
+                beta, phi = pm.Normal("mu", 0, 10, shape=2), pt.exp(pm.Normal("phi", 0, 10))
+                centred = pm.Normal("u", beta[0], pm.HalfNormal("sd", 1), shape=50)
+                mean = pt.sigmoid(centred[data["g"]] + beta[1] * data["x"])
+            else:
+                mean = pt.sigmoid(data["x"] @ pm.Normal("mu", 0, 10, shape=4))
+                phi = pt.exp(data["z"] @ pm.Normal("phi", 0, 10, shape=2))
             a = mean * phi
             logs = pt.gammaln(phi) - pt.gammaln(a) - pt.gammaln(phi - a)
             logs += a * data["log_y"] + (phi - a) * data["log1m_y"]
@@ -48,7 +54,7 @@ def fit(table, seed, tune=100, draws=DRAWS):
         return values.to_numpy(zero_copy_only=False).reshape(chain.num_rows, -1)[-draws:]
 
     chains = map(pyarrow.record_batch, trace.get_arrow_trace()[0])
-    return np.array([np.hstack([column(chain, "mu"), column(chain, "phi")]) for chain in chains])
+    return np.array([np.hstack([column(chain, name) for name in NAMES]) for chain in chains])
 
 
 compiled, compiling = clock.timed(compile_model)

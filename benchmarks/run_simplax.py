@@ -12,6 +12,10 @@ if workload == "W1":
     model = sx.Model(
         "y", family="llogistic", priors={"mu": "Uniform(0, 1)", "phi": "Gamma(0.001, 0.001)"}
     )
+elif workload == "W4":
+    priors = dict.fromkeys(["mu.Intercept", "mu.x", "phi.Intercept"], "Normal(0, 10)")
+    priors["mu.sd(Intercept|g)"] = "HalfNormal(1)"
+    model = sx.Model("y ~ x + (1|g)", "phi ~ 1", family="beta", priors=priors)
 else:
     priors = dict.fromkeys(workloads.W2_TERMS, "Normal(0, 10)")
     model = sx.Model(*workloads.W2_FORMULAS, family="beta", priors=priors)
@@ -25,7 +29,7 @@ def fit_all():
 
 
 def draws(fit):
-    variables = fit.idata["posterior"].data_vars.values()
+    variables = [each for each in fit.idata["posterior"].data_vars.values() if each.ndim < 4]
     return np.concatenate([np.atleast_3d(each.values) for each in variables], axis=2)
 
 

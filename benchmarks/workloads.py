@@ -26,9 +26,18 @@ def beta_regression(seed, n=200):
     return {"y": y, "x1": x1, "x2": x2, "x3": x3}
 
 
+def beta_mixed(seed, groups=50, rows=10):
+    """W4. Priors: Normal(0, 10) on the coefficients and log(phi), and HalfNormal(1) on the sd."""
+    rng = np.random.default_rng(seed)
+    g = np.repeat(np.arange(groups), rows)
+    x = rng.standard_normal(g.size)
+    mu = expit(0.4 + 0.5 * x + 0.5 * rng.standard_normal(groups)[g])
+    return {"y": np.clip(rng.beta(30 * mu, 30 * (1 - mu)), 1e-300, 1 - 2.0**-53), "x": x, "g": g}
+
+
 def replicates(workload, count):
     """W3 is W2 with 20,000 rows."""
-    make = llogistic_sample if workload == "W1" else beta_regression
+    make = {"W1": llogistic_sample, "W4": beta_mixed}.get(workload, beta_regression)
     size = {"n": 20_000} if workload == "W3" else {}
     return [make(seed, **size) for seed in range(count)]
 
@@ -42,4 +51,6 @@ def matrices(data):
 def for_peers(data):
     """What a tuned peer precomputes, off its clock."""
     logs = {"log_y": np.log(data["y"]), "log1m_y": np.log1p(-data["y"])}
+    if "g" in data:
+        return logs | {"x": data["x"], "g": data["g"].astype(np.int32)}
     return logs | dict(zip("xz", matrices(data), strict=True)) if "x1" in data else logs

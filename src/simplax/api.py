@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from simplax import runtime
-from simplax.assess.simulation import prior_predictive
+from simplax.assess.prior_draws import prior_predictive
 from simplax.errors import DataError, FitWarning, ModelError, Status, listed, whole_number
 from simplax.families import Family
 from simplax.formula import frames

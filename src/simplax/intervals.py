@@ -45,6 +45,10 @@ def wald(estimate: np.ndarray, sd: np.ndarray, scale: Scale, level: float) -> En
     ends = from_line(scale, to_line(scale, estimate) + np.array([-margin, margin]))
     # An estimate that has rounded to the end of its range has no place on the line.
     lower, upper = np.where((sd == 0) | np.isinf(margin), estimate, ends)
+    if scale == POSITIVE:
+        # A group sd of 0 is a smooth maximum in the sd itself, so the interval is formed there.
+        edge = (estimate == 0) & (sd > 0)
+        lower, upper = np.where(edge, 0, lower), np.where(edge, ndtri((1 + level) / 2) * sd, upper)
     return lower, upper
 
 

@@ -1,20 +1,28 @@
 """Running coded data sets through an engine: the one path of `fit`, `fit_many` and studies."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from simplax import inference, intervals, runtime
 from simplax.diagnostics import Statistics
-from simplax.errors import ModelError, Status, listed
+from simplax.errors import USABLE, ModelError, Status, listed
 from simplax.formula.datasets import Datasets
-from simplax.inference.methods import MCMC, Method
-from simplax.model.build import build_batch
-from simplax.model.layout import padded_length
-from simplax.model.priors import Priors
-from simplax.model.regression import Regression
+from simplax.inference.methods import MCMC, ML, DataCloning, Method
+from simplax.model.build import ModelPriors, build_batch
+from simplax.model.groups import Groups
+from simplax.model.marginal import Marginal
+from simplax.model.quadrature import Rule
 
 _BATCH_ROWS = 2**20
+
+
+def without_spare(groups: Groups, counts: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    """The rows of a flat array of effects that belong to real levels."""
+    pairs = zip(groups.shapes, counts, strict=True)
+    return effects[np.concatenate([np.tile(np.arange(n) < real, q) for (q, n), real in pairs])]
 
 
 class Outcomes:
@@ -27,13 +35,18 @@ class Outcomes:
         self.coder = datasets.coder
         count, size = len(datasets.counts), self.coder.layout.dimension
         self.bayesian = isinstance(method, MCMC)
-        names = Statistics._fields if self.bayesian else Statistics._fields[:4]
+        names = Statistics._fields[:4] if isinstance(method, ML) else Statistics._fields
         self.columns = {name: np.full((count, size), np.nan) for name in names}
         self.status = np.empty(count, object)
         self.status[:] = Status.INVALID_DATA
         self.reason, self.message = datasets.reason.copy(), datasets.message.copy()
         self.sampler = np.full(count, "", object)
         self.draws = np.empty(count, object)
+        self.effects = np.empty(count, object)
+        """The draws of any group effects."""
+        steps = len(method.clones) if isinstance(method, DataCloning) else 0
+        self.cloned = np.full((count, steps, size, size), np.nan)
+        """The posterior covariance at each number of clones."""
         self.modes = np.zeros(count, int)
         self.default_priors = np.full((count, 2, size), np.nan)
         """The mean and sd of each default prior, per unit of its uncentred column."""
@@ -43,9 +56,7 @@ class Outcomes:
         """In a fit from a file, the text of any priors that cannot be rebuilt from it."""
 
     @property
-    def priors(self) -> Priors:
-        if not self.bayesian:
-            return Priors.arrange({}, self.coder.layout.scales)
+    def priors(self) -> ModelPriors:
         if self.lost_priors:
             raise ModelError(
                 f"The priors for {listed(self.lost_priors)} were Python objects that a file holds "
@@ -58,22 +69,40 @@ class Outcomes:
         """Whether each fit has estimates, be they good or not."""
         return ~np.isnan(self.columns["estimate"]).all(axis=1)
 
-    def targets(self, index: np.ndarray) -> Iterator[tuple[np.ndarray, Regression, np.ndarray]]:
-        """Some data sets in batches: their numbers, their targets, and their dependent parts."""
-        sizes, which = np.unique(self.datasets.counts[index], return_inverse=True)
-        lengths = np.array([padded_length(rows) for rows in sizes], int)[which]
-        for length in np.unique(lengths):
-            members = index[lengths == length]
+    def targets(
+        self, index: np.ndarray, sampled: bool = False
+    ) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
+        """Some data sets in batches: their numbers, their targets, and their dependent parts.
+
+        Targets that are to be `sampled` have priors, and need only a rough integral.
+        """
+        layout = self.coder.layout
+        priors = self.priors if sampled or self.bayesian else ModelPriors.none(layout)
+        buckets, which = np.unique(self.datasets.buckets(index), axis=0, return_inverse=True)
+        for number, (length, *_) in enumerate(buckets):
+            members = index[which == number]
             # Padded copies of the data are made a batch at a time.
             step = max(_BATCH_ROWS // length, runtime.workers())
             for some in np.array_split(members, -(-len(members) // step)):
-                data = self.datasets.batch(some, length)
-                yield some, *build_batch(self.coder.layout, self.priors, data)
+                data, groups = self.datasets.batch(some)
+                rule = None if groups is None or sampled else self.rule(groups)
+                targets, dependent = build_batch(layout, priors, data, groups)
+                yield some, replace(targets, rule=rule) if rule else targets, dependent
 
-    def run(self, progress: runtime.Progress = lambda done: None) -> "Outcomes":
-        datasets = self.datasets
+    def rule(self, groups: Groups) -> Rule:
+        """How this fit's likelihood integrates its effects."""
+        if isinstance(self.method, ML):
+            return Rule(self.method.integration, self.method.points).settled(bool(groups.border), groups.parts)
+        return Rule.best(groups)
+
+    def run(
+        self, progress: runtime.Progress = lambda done: None, keep_effects: bool = True
+    ) -> "Outcomes":
+        datasets, method = self.datasets, self.method
         progress(float((datasets.counts == 0).sum()))
-        for index, targets, dependent in self.targets(np.flatnonzero(datasets.counts)):
+        for index, targets, dependent in self.targets(
+            np.flatnonzero(datasets.counts), not isinstance(method, ML)
+        ):
             sound = ~dependent.any(axis=1)
             for dataset, parts in zip(index[~sound], dependent[~sound], strict=True):
                 self.reason[dataset] = "the columns are linearly dependent"
@@ -81,42 +110,88 @@ class Outcomes:
                 progress(1)
             if not sound.all():
                 index, targets = index[sound], runtime.take(targets, sound)
-            if len(index) and isinstance(self.method, MCMC):
-                self._sample(index, targets, self.method, progress)
-            elif len(index):
+            if not len(index):
+                continue
+            if isinstance(method, ML):
                 self._maximize(index, targets, progress)
+                continue
+            self.default_priors[index] = _default_priors(targets)
+            if isinstance(method, MCMC):
+                self._sample(index, targets, method, keep_effects, progress)
+            else:
+                self._clone(index, targets, method, progress)
         if not self.bayesian:
             self.columns["lower"], self.columns["upper"] = self.wald(slice(None), self.level)
         self._mark_absent_masses()
         return self
 
-    def _sample(
-        self, index: np.ndarray, targets: Regression, method: MCMC, progress: runtime.Progress
-    ) -> None:
-        streams = self.streams[index]
-        found = inference.sample(targets, method, streams, level=self.level, progress=progress)
+    def _record(self, index: np.ndarray, found: Any) -> None:
         for name, values in found.statistics._asdict().items():
             self.columns[name][index] = values
         self.status[index], self.reason[index] = found.status, found.reason
+
+    def _sample(
+        self, index: np.ndarray, targets: Any, method: MCMC, keep: bool, progress: runtime.Progress
+    ) -> None:
+        keep &= isinstance(targets, Marginal)
+        found = inference.sample(
+            targets, method, self.streams[index], level=self.level, latent=keep, progress=progress
+        )
+        self._record(index, found)
         self.sampler[index], self.modes[index] = found.sampler, found.modes
         self.draws[index] = found.draws
-        self.default_priors[index] = (
-            np.stack(targets.defaults, axis=1) / targets.coding.scale[:, None]
-        )
+        for number, effects in zip(index, found.latent, strict=True):
+            if effects is not None:
+                counts = self.datasets.membership.counts[:, number]
+                self.effects[number] = without_spare(targets.mixed.groups, counts, effects)
 
-    def _maximize(self, index: np.ndarray, targets: Regression, progress: runtime.Progress) -> None:
+    def _clone(
+        self, index: np.ndarray, targets: Any, method: DataCloning, progress: runtime.Progress
+    ) -> None:
+        found = inference.clone(targets, method, self.streams[index], progress=progress)
+        self._record(index, found)
+        self.covariance[index], self.cloned[index] = found.covariance, found.posterior_covariance
+        for some, plain, _ in self.targets(index):
+            values = self.columns["estimate"][some, :, None]
+            logs = inference.log_likelihood_at(plain, values).sum(axis=(1, 2))
+            self.loglik[some] = logs - self.datasets.log_stretch[some]
+
+    def _maximize(self, index: np.ndarray, targets: Any, progress: runtime.Progress) -> None:
         found = inference.maximize(targets, progress=progress)
+        if isinstance(targets, Marginal):
+            self._settle_on_edges(found)
         self.columns["estimate"][index] = found.estimate
         self.columns["sd"][index] = np.sqrt(np.diagonal(found.covariance, axis1=1, axis2=2))
         self.status[index], self.reason[index] = found.status, found.reason
         self.covariance[index] = found.covariance
         self.loglik[index] = found.loglik - self.datasets.log_stretch[index]
 
+    def _settle_on_edges(self, found: inference.Maxima) -> None:
+        """Put an sd that has run to 0, or a correlation to -1 or 1, exactly there, and say so."""
+        layout, names = self.coder.layout, self.coder.names
+        estimate, covariance = found.estimate, found.covariance
+        errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        edge = found.status == Status.BOUNDARY
+        for term, where in zip(layout.terms, layout.term_slices, strict=True):
+            sds = range(where.start, where.start + term.size)
+            for place in sds:
+                zero = edge & (estimate[:, place] < 1e-5 * errors[:, place])
+                estimate[zero, place], found.reason[zero] = 0, f"{names[place]} is 0"
+            for place, (j, k) in enumerate(term.pairs, sds.stop):
+                void = (estimate[:, sds[j]] == 0) | (estimate[:, sds[k]] == 0)
+                whole = edge & ~void & (np.abs(estimate[:, place]) > 1 - 1e-9)
+                estimate[whole, place], estimate[void, place] = (
+                    np.sign(estimate[whole, place]),
+                    np.nan,
+                )
+                found.reason[whole] = f"{names[place]} is -1 or 1"
+                covariance[void | whole, place] = covariance[void | whole, :, place] = np.nan
+
     def _mark_absent_masses(self) -> None:
         specification = self.coder.specification
         for bound, name in specification.family.masses.items():
             absent = self.datasets.total(self.datasets.working == (2 * bound - 1) * np.inf) == 0
-            marked = absent & ((self.status == Status.OK) | (self.status == Status.BOUNDARY))
+            marked = absent & np.isin(self.status.astype(str), USABLE)
             self.status[marked] = Status.BOUNDARY
             self.reason[marked] = (
                 f"no response equals {specification.bounds[bound]:g}, so the data push {name} to "
@@ -131,3 +206,13 @@ class Outcomes:
             for place, scale in enumerate(self.coder.layout.scales)
         ]
         return np.moveaxis(np.array(ends), 0, -1)
+
+
+def _default_priors(targets: Any) -> np.ndarray:
+    """As (data sets, mean and sd, parameters). A group term's sd has a half-normal one."""
+    regression = targets.regression
+    pieces = [np.stack(regression.defaults, axis=1) / regression.coding.scale[:, None]]
+    for each in targets.mixed.covariances if isinstance(targets, Marginal) else ():
+        sd = np.pad(each.default_sd, ((0, 0), (0, len(each.term.pairs))))
+        pieces.append(np.stack([0 * sd, sd], axis=1))
+    return np.concatenate(pieces, axis=-1)

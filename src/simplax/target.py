@@ -78,6 +78,10 @@ class Target(eqx.Module):
         """Whether a maximum with this information is, to rounding, at the parameters' edge."""
         return jnp.array(False)
 
+    def straightened(self, position: Position) -> Float[Array, " parameters"]:
+        """The reported parameters, each on a scale where its profile likelihood is regular."""
+        return self.constrain(position)[0]
+
     def flatness_error(self) -> Scalar:
         """An information is singular if, at a unit diagonal, it has an eigenvalue below this."""
         return jnp.array(1e-13)
@@ -110,8 +114,8 @@ class LatentTarget(Target):
     Start 0 is the mode.
     """
 
-    cluster: eqx.AbstractVar[Int[Array, " latent"]]
-    cluster_count: eqx.AbstractVar[int]
+    cluster: Int[Array, " latent"]
+    cluster_count: int = eqx.field(static=True)
 
     @abc.abstractmethod
     def latent_values(self, position: Position) -> Float[Array, " values"]:

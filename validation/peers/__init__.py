@@ -1,7 +1,7 @@
 """Figures computed by R packages, stored so that the tests need no R.
 
-`Rscript validation/peers/reference.R` writes `reference.json` again. Each section of that file
-has a `notes` entry that gives its coding and scales.
+`Rscript validation/peers/NAME.R` writes `NAME.json` again. The `notes` in each give its coding and
+scales.
 """
 
 import json
@@ -9,6 +9,6 @@ from pathlib import Path
 from typing import Any
 
 
-def load() -> dict[str, Any]:
+def load(name: str = "reference") -> dict[str, Any]:
     """The stored figures by section. R's NA is None."""
-    return json.loads(Path(__file__).with_name("reference.json").read_text(encoding="utf-8"))
+    return json.loads(Path(__file__).with_name(f"{name}.json").read_text(encoding="utf-8"))

@@ -12,14 +12,13 @@ from simplax import inference, runtime
 from simplax.assess.fitted import Fitted
 from simplax.errors import ModelError, whole_number
 from simplax.inference import Maxima
-from simplax.model.regression import Regression
 from simplax.programs import Program
 
 MAX_RESAMPLES = 10**6
 
 
 @Program
-def _resample(target: Regression, values: Array, active: Array, streams: Array) -> Any:
+def _resample(target: Any, values: Array, active: Array, streams: Array) -> Any:
     position = target.position_of(values)
 
     def one(stream: Array) -> Any:
@@ -27,6 +26,11 @@ def _resample(target: Regression, values: Array, active: Array, streams: Array) 
         return working, target.layout.family.encode(working)
 
     return position, runtime.each(one, active, streams)
+
+
+def _changing(target: Any) -> tuple[Any, ...]:
+    regression = target.regression
+    return regression.data.working, regression.response, regression.guesses.coefficients
 
 
 def refits(
@@ -39,7 +43,7 @@ def refits(
     target = runtime.take(fitted.target, 0)
     streams = stream + np.arange(count, dtype=np.uint64)
 
-    def copies(size: int) -> Regression:
+    def copies(size: int) -> Any:
         return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (size, *leaf.shape)), target)
 
     def run(chunk: runtime.Chunk) -> tuple[np.ndarray, Maxima]:
@@ -47,13 +51,9 @@ def refits(
         working, response = chunk.trim(drawn)
         batch = copies(len(working))
         # The MLE takes the place of the first guess. The fit's other starts are kept.
-        starts = np.array(batch.guesses.coefficients)
-        starts[:, 0] = position
-        batch = eqx.tree_at(
-            lambda each: (each.data.working, each.response, each.guesses.coefficients),
-            batch,
-            (working, response, starts),
-        )
+        starts = np.array(batch.regression.guesses.coefficients)
+        starts[:, 0] = position[: starts.shape[-1]]
+        batch = eqx.tree_at(_changing, batch, (working, response, starts))
         return working[:, : len(fitted.working)], inference.maximize(batch)
 
     return runtime.parallel(run, runtime.chunks(copies(count)))

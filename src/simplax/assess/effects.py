@@ -12,7 +12,7 @@ from simplax import intervals
 from simplax.assess.fitted import Designs, Fitted, some_rows
 from simplax.assess.predict import COLUMNS
 from simplax.assess.propagation import Spread, delta_sd
-from simplax.assess.quantities import Quantity, evaluate
+from simplax.assess.quantities import Quantity
 from simplax.errors import DataError, ModelError, check_names, listed
 from simplax.families.links import REAL, Scale
 from simplax.formula import checks, frames
@@ -52,9 +52,12 @@ def typical(fitted: Fitted, variable: str) -> Any:
 class _Rows:
     """The rows to average over, and versions of them in which one variable is changed."""
 
-    def __init__(self, fitted: Fitted, table: frames.Table, by: str | None) -> None:
-        self.fitted, self.by = fitted, by
-        self.frame, mask, _ = fitted.new_rows(table)
+    def __init__(
+        self, fitted: Fitted, table: frames.Table, by: str | None, groups: str | None
+    ) -> None:
+        self.scene, self.by = fitted.scene(table, groups), by
+        self.fitted, self.frame, mask = self.scene[:3]
+        self.seen = self.fitted.designs if self.fitted.simple else fitted.designs
         if not len(self.frame):
             raise DataError("The data have no complete rows to average over.")
         self.groups: dict[Any, Any] = {None: slice(None)}
@@ -73,7 +76,7 @@ class _Rows:
         frame = frames.plain(self.frame.assign(**{variable: column}), specification.labels)
         checks.require_none([checks.missing_values(frame[[variable]])])
         checks.require_none(checks.covariate_faults(specification, frame))
-        return self.fitted.coder.designs(frame)
+        return self.scene.code(frame)
 
     def contrasts(self, variable: str, values: Sequence[Any], pairwise: bool) -> Iterator[_Average]:
         places = range(len(values))
@@ -94,7 +97,8 @@ class _Rows:
         # A number that is never negative may be under a log, which bends on the scale of x itself.
         reach = np.where(x > 0, x, seen[seen > 0].min()) if seen.min() >= 0 else np.inf
         step = 1e-6 * np.minimum(seen.std(), reach)
-        sizes = jax.tree.map(lambda leaf: leaf.std(axis=-1, keepdims=True), self.fitted.designs)
+        here = self.changed(variable, x)
+        sizes = jax.tree.map(lambda leaf: leaf.std(axis=-1, keepdims=True), self.seen)
 
         def across(step: np.ndarray) -> tuple[Designs, np.ndarray, np.ndarray]:
             """The columns' change, its largest in sds of a column, and the number's own."""
@@ -109,7 +113,6 @@ class _Rows:
         steepness, wider = largest / width, np.divide(*across(10 * step)[1:])
         if (np.abs(steepness - wider) > 0.1 * (steepness + 1 / seen.std())).any():
             return None
-        here = self.changed(variable, x)
         # The columns' own slopes are carried far enough for the quantity to rise above rounding.
         stretch = 1e-3 / np.where(largest > 0, largest, 1)
         versions = [
@@ -134,7 +137,11 @@ class _Rows:
                 rows.append(self._describe(average, members, quantity, scale, level))
         names = [*names, *[self.by] * (self.by is not None)]  # type: ignore[list-item]
         index = pd.MultiIndex.from_tuples(keys, names=names)
-        return pd.DataFrame(np.reshape(rows, (-1, 4)) * quantity.unit, index, COLUMNS)
+        table = pd.DataFrame(np.reshape(rows, (-1, 4)) * quantity.unit, index, COLUMNS)
+        table += quantity.shift * np.array([1, 0, 1, 1]) * (names[1] == "value")
+        if self.scene.labels is None:
+            return table
+        return table.assign(groups=" and ".join(np.unique(self.scene.labels)))
 
     def _describe(
         self, average: _Average, members: Any, quantity: Quantity, scale: Scale, level: float
@@ -146,9 +153,11 @@ class _Rows:
         weights = np.concatenate(
             [np.broadcast_to(weight, len(self.frame))[members] for weight in average.weights]
         ) * (len(versions) / spread.rows)
-        if self.fitted.bayesian:
-            values = evaluate(spread.layout, quantity.kind, spread.centre, quantity.argument)
+        if self.fitted.bayesian or not self.fitted.simple:
+            values = spread.at_centre(quantity)
             found = intervals.describe(spread.total(quantity, weights)[None], level)[:, 0]
+            if not self.fitted.bayesian and self.fitted.settled(spread.designs).all():
+                found[0] = values @ weights
         else:
             values, gradient = spread.linear(quantity)
             value, sd = values @ weights, delta_sd(self.fitted, gradient @ weights)
@@ -189,11 +198,12 @@ def effects(
     variables: Variables,
     table: frames.Table,
     by: str | None,
+    groups: str | None,
     pairwise: bool,
     quantity: Quantity,
     level: float,
 ) -> pd.DataFrame:
-    rows, chosen = _Rows(fitted, table, by), _chosen(fitted, variables)
+    rows, chosen = _Rows(fitted, table, by, groups), _chosen(fitted, variables)
     if lone := [name for name, values in chosen.items() if values and len(values) < 2]:
         raise ModelError(
             f"A contrast needs two values, and {listed(lone)} has one. Give more, or use margins."
@@ -217,10 +227,11 @@ def margins(
     variables: Variables,
     table: frames.Table,
     by: str | None,
+    groups: str | None,
     quantity: Quantity,
     level: float,
 ) -> pd.DataFrame:
-    rows = _Rows(fitted, table, by)
+    rows = _Rows(fitted, table, by, groups)
     chosen = {
         name: values or quartiles(fitted, name)
         for name, values in _chosen(fitted, variables).items()
@@ -231,5 +242,4 @@ def margins(
         for variable, values in chosen.items()
         for value in values
     )
-    result = rows.table(averages, ["variable", "value"], quantity, quantity.scale, level)
-    return result + quantity.shift * np.array([1, 0, 1, 1])
+    return rows.table(averages, ["variable", "value"], quantity, quantity.scale, level)

@@ -5,7 +5,7 @@ from numpyro.distributions import ImproperUniform
 from scipy.special import logsumexp
 
 from simplax.assess.fitted import Fitted, require_method
-from simplax.assess.simulation import admitted_share
+from simplax.assess.prior_draws import admitted_share
 from simplax.diagnostics import summarize
 from simplax.errors import ModelError
 from simplax.inference.bridge import Evidence, bridge

@@ -15,8 +15,11 @@ def _spans(large: Design, small: Design) -> bool:
     return bool((np.linalg.norm(left, axis=0) <= 1e-8 * np.linalg.norm(wanted, axis=0)).all())
 
 
-def extra_parameters(small: Fitted, large: Fitted) -> int:
-    """How many parameters `large` adds to `small`. Raises `ModelError` unless they are nested."""
+def extra_parameters(small: Fitted, large: Fitted) -> tuple[int, int]:
+    """How many parameters `large` adds to `small`, and how many of them are sds.
+
+    Raises `ModelError` unless the models are nested.
+    """
 
     def refusal(why: str) -> ModelError:
         return ModelError(f"The models are not nested: {why}. Use sx.compare instead.")
@@ -25,7 +28,9 @@ def extra_parameters(small: Fitted, large: Fitted) -> int:
     if families[0] != families[1] or small.specification.bounds != large.specification.bounds:
         raise refusal(f"their families ({' and '.join(families)}) or bounds differ")
     flat = {
-        part.parameter.name: design.offset is None and not np.ptp(design.columns, axis=1).any()
+        part.parameter.name: design.offset is None
+        and design.varying is None
+        and not np.ptp(design.columns, axis=1).any()
         for part, design in zip(small.layout.parts, small.designs, strict=True)
     }
     flat_masses = all(flat[name] for name in small.layout.family.masses.values())
@@ -38,6 +43,9 @@ def extra_parameters(small: Fitted, large: Fitted) -> int:
             raise refusal(f"{name} is a probability in one and has log odds in the other")
         if not _spans(other_design, design):
             raise refusal(f"the terms for {name} in the smaller are not among those of the larger")
+    if not small.coder.variances.keys() <= large.coder.variances.keys():
+        raise refusal("the group terms of the smaller are not among those of the larger")
     if small.layout.dimension == large.layout.dimension:
         raise ModelError("The two fits are of the same model, so there is nothing to test.")
-    return large.layout.dimension - small.layout.dimension
+    sds = sum(len(columns) == 1 for *_, columns in large.coder.variances.keys() - small.coder.variances.keys())
+    return large.layout.dimension - small.layout.dimension, sds

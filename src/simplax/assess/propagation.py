@@ -2,7 +2,8 @@
 
 ML uses the delta method, and MCMC evaluates the quantity at every draw. In a large job, a row
 whose predictors are known so well that the quantity is quadratic in them uses that quadratic.
-Each quadratic is checked against the quantity itself, as far out as the draws reach.
+Each quadratic is checked against the quantity itself, as far out as the draws reach. With group
+effects, both methods evaluate every draw, those of ML coming from its normal law.
 """
 
 import functools
@@ -46,7 +47,7 @@ class Spread:
 
     def __init__(self, fitted: Fitted, designs: Designs) -> None:
         self.fitted, self.layout, self.designs = fitted, fitted.layout, designs
-        self.centre = predictors(self.layout, designs, fitted.centre[:, None])[..., 0]
+        self.centre = fitted.predictors(designs, fitted.centre[:, None])[..., 0]
         self.parts, self.rows = self.centre.shape
 
     def _covariance(self, j: int, k: int) -> np.ndarray:
@@ -75,10 +76,11 @@ class Spread:
 
     @cached_property
     def large(self) -> bool:
-        return self.rows * self.fitted.draws.shape[1] > EXACT_PAIRS
+        return self.fitted.simple and self.rows * self.fitted.draws.shape[1] > EXACT_PAIRS
 
-    def _draws(self, rows: slice | np.ndarray) -> Float[np.ndarray, "parts rows draws"]:
-        return predictors(self.layout, some_rows(self.designs, rows), self.fitted.draws)
+    def at_centre(self, quantity: Quantity) -> Float[np.ndarray, " rows"]:
+        centre = self.fitted.centre[:, None]
+        return self.fitted.evaluate(quantity.kind, self.designs, centre, quantity.argument)[:, 0]
 
     def _standard(self, rows: slice | np.ndarray) -> Float[np.ndarray, "parts rows draws"]:
         """`u` at every draw."""
@@ -119,13 +121,14 @@ class Spread:
 
         def one(block: slice) -> np.ndarray:
             own = rows[block]
-            return reduce(evaluate(self.layout, kind, self._draws(own), argument[own, None]), own)
+            designs, draws = some_rows(self.designs, own), self.fitted.draws
+            return reduce(self.fitted.evaluate(kind, designs, draws, argument[own, None]), own)
 
         return list(runtime.parallel(one, row_blocks(len(rows), self.fitted.draws.shape[1])))
 
     def describe(self, quantity: Quantity, level: float) -> Float[np.ndarray, "4 rows"]:
         """For each row, the quantity's estimate, sd and interval."""
-        if not self.fitted.bayesian:
+        if self.fitted.simple and not self.fitted.bayesian:
             value, gradient = self.linear(quantity)
             sd = delta_sd(self.fitted, gradient)
             return np.array([value, sd, *intervals.wald(value, sd, quantity.scale, level)])
@@ -136,6 +139,10 @@ class Spread:
             arguments = quantity.kind, quantity.argument, rows
             found = self._exact(*arguments, lambda draws, _: intervals.describe(draws, level))
             result[:, rows] = np.hstack(found)
+        if not self.fitted.bayesian:
+            result[0] = np.where(
+                self.fitted.settled(self.designs), self.at_centre(quantity), result[0]
+            )
         return result
 
     @np.errstate(all="ignore")

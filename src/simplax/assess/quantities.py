@@ -23,7 +23,7 @@ _SIZE = _TILE[0] * _TILE[1]
 def _shapeless(layout: Layout) -> Layout:
     """All layouts of one family and links share their programs."""
     parts = (replace(part, size=1, intercept=True, constant=False) for part in layout.parts)
-    return replace(layout, parts=tuple(parts))
+    return replace(layout, parts=tuple(parts), terms=())
 
 
 @Program

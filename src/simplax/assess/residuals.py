@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from simplax import intervals, runtime
 from simplax.assess import bootstrap, simulation
-from simplax.assess.fitted import Fitted, by_scale, predictors
+from simplax.assess.fitted import Fitted, by_scale, check_size, predictors
 from simplax.assess.propagation import Spread
 from simplax.assess.quantities import evaluate
 from simplax.errors import USABLE, DataError, check_names, whole_number
@@ -49,7 +49,7 @@ def _residuals(
         return _quantile(layout, at, working, stream)
     y = (specification.from_working(working) - specification.bounds[0]) / specification.width
     mean, sd = evaluate(layout, "mean", at), np.sqrt(evaluate(layout, "variance", at))
-    if fitted.bayesian:
+    if fitted.bayesian and coefficients is None:
         # The posterior mean of a residual is linear in y, so two expectations serve any sample.
         spread, typical = Spread(fitted, fitted.designs), sd[:, 0]
         if kind == "response":
@@ -60,8 +60,15 @@ def _residuals(
     return (y - mean) * (specification.width if kind == "response" else 1 / sd)
 
 
-def residuals(fitted: Fitted, kind: str, seed: int | None) -> pd.Series:
-    found = _residuals(fitted, kind, fitted.working[:, None], fitted.stream(seed, "residuals"))
+def residuals(fitted: Fitted, kind: str, seed: int | None, drawn: bool = False) -> pd.Series:
+    """Shrunken group effects would leave residuals too small. One draw of them does not, so
+    quantile residuals use one, and with `drawn` so do the others."""
+    stream, coefficients = fitted.stream(seed, "residuals"), None
+    if not fitted.simple and (drawn or kind == "quantile"):
+        coefficients = fitted.draws[
+            :, [simulation.generator(stream).integers(fitted.draws.shape[1])]
+        ]
+    found = _residuals(fitted, kind, fitted.working[:, None], stream, coefficients)
     return pd.Series(found[:, 0], fitted.frame.index, name=f"{kind}_residual")
 
 
@@ -82,7 +89,7 @@ def _beside(observed: pd.Series, simulated: Samples, level: float) -> pd.DataFra
 def _count(fitted: Fitted, draws: int | None, usual: int) -> int:
     """Long data sets need fewer simulations by default, as their envelopes are narrow."""
     rows = len(fitted.working)
-    return simulation.check_size(
+    return check_size(
         np.clip(2**20 // rows, 39, usual) if draws is None else whole_number("draws", draws, 2),
         rows,
     )
@@ -91,11 +98,12 @@ def _count(fitted: Fitted, draws: int | None, usual: int) -> int:
 def envelope(
     fitted: Fitted, kind: str, draws: int | None, level: float, seed: int | None
 ) -> pd.DataFrame:
-    observed, stream = residuals(fitted, kind, seed), fitted.stream(seed, "envelope")
+    observed, stream = residuals(fitted, kind, seed, drawn=True), fitted.stream(seed, "envelope")
     draws = _count(fitted, draws, 200)
     coefficients = None
-    if fitted.bayesian:
+    if fitted.bayesian or not fitted.simple:
         working = simulation.replicates(fitted, draws, stream)
+        coefficients = None if fitted.simple else simulation.fitted_coefficients(fitted, draws)
     else:
         working, maxima = runtime.join(bootstrap.refits(fitted, draws, stream))
         used = np.isin(maxima.status.astype(str), USABLE)

@@ -1,5 +1,7 @@
 """The summary columns of fits, with each kind of interval, and their convergence tests."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
@@ -8,9 +10,12 @@ from simplax import intervals
 from simplax.assess import stationarity
 from simplax.assess.bootstrap import bootstrap
 from simplax.assess.fitted import Fitted
-from simplax.errors import USABLE, check_names, probability
-from simplax.inference.profile import Crossings, profile
-from simplax.model.regression import Regression
+from simplax.assess.grouped import view_of
+from simplax.errors import USABLE, ModelError, check_names, probability
+from simplax.families.links import CORRELATION
+from simplax.inference.methods import DataCloning
+from simplax.inference.profile import Crossings, Requests, profile
+from simplax.model.layout import Layout
 from simplax.outcomes import Outcomes
 
 INTERVALS = {True: ("equal_tailed", "hpd"), False: ("wald", "profile", "bootstrap")}
@@ -50,13 +55,14 @@ def columns(
         for some, targets, _ in outcomes.targets(usable):
             found = _profile(targets, np.tile(places, 2), roots, 1e-6)
             lower[some], upper[some] = np.split(found.value, 2, axis=1)
+        _open_correlations(outcomes.coder.layout, lower, upper)
     else:
         window = intervals.highest_density if interval == "hpd" else intervals.equal_tailed
         for number in usable:
             if outcomes.bayesian:
                 draws = outcomes.draws[number].reshape(lower.shape[1], -1)
             else:
-                fitted = Fitted(outcomes, number)
+                fitted = view_of(outcomes, number)
                 estimates, status = bootstrap(fitted, RESAMPLES, None)
                 draws = estimates[np.isin(status.astype(str), USABLE)].T
                 # At an edge, the refits vary only in where their searches happened to stop.
@@ -70,13 +76,24 @@ def columns(
     return result | {"sd": sd[index], "lower": lower[index], "upper": upper[index]}
 
 
-def _profile(
-    targets: Regression, places: np.ndarray, roots: np.ndarray, tolerance: float
-) -> Crossings:
-    found = profile(targets, places, roots, tolerance)
-    scales = [targets.layout.scales[place] for place in places]
-    ends = np.array([(scale.lower, scale.upper) for scale in scales]).T
-    return found._replace(value=np.clip(found.value, *ends))
+def _profile(targets: Any, places: np.ndarray, roots: np.ndarray, tolerance: float) -> Crossings:
+    layout = targets.layout
+    scales = [layout.scales[place] for place in places]
+    lower, upper = np.array([(scale.lower, scale.upper) for scale in scales]).T
+    is_correlation = np.array([scale == CORRELATION for scale in scales])
+    is_sd = (places >= len(layout.owners)) & ~is_correlation
+    # A correlation is pulled past its end, which is how it gets there.
+    limit = np.sign(roots) * np.select([is_correlation, is_sd & (roots < 0)], [1.5, 0], np.inf)
+    found = profile(targets, Requests(places, roots, limit, 0.05 * is_correlation), tolerance)
+    return found._replace(value=np.clip(found.value, lower, upper))
+
+
+def _open_correlations(layout: Layout, lower: np.ndarray, upper: np.ndarray) -> None:
+    """If an sd may be 0, then its correlations may be anything."""
+    for term, where in zip(layout.terms, layout.term_slices, strict=True):
+        for place, pair in enumerate(term.pairs, where.start + term.size):
+            void = (lower[:, where.start + np.array(pair)] == 0).any(axis=1)
+            lower[void, place], upper[void, place] = -1, 1
 
 
 def profile_curves(fitted: Fitted, names: list[str]) -> pd.DataFrame:
@@ -97,6 +114,21 @@ def profile_curves(fitted: Fitted, names: list[str]) -> pd.DataFrame:
         for row, (name, place) in enumerate(zip(names, places, strict=True))
     ]
     return pd.concat(tables).dropna().drop_duplicates(["parameter", "value"], ignore_index=True)
+
+
+def cloning(fitted: Fitted) -> pd.DataFrame:
+    """For each number of clones, the posterior's variances as shares of those with the fewest."""
+    method = fitted.outcomes.method
+    if not isinstance(method, DataCloning):
+        raise ModelError('The cloning diagnostic needs a fit with method="cloning".')
+    covariances = fitted.outcomes.cloned[fitted.index]
+    run = ~np.isnan(covariances).any(axis=(1, 2))
+    clones, sd = np.array(method.clones)[run], np.sqrt(np.diagonal(covariances[0]))
+    scaled = covariances[run] / sd / sd[:, None]
+    largest = np.linalg.eigvalsh(scaled)[:, -1]
+    columns = [clones[0] / clones, largest / largest[0], *np.diagonal(scaled, axis1=1, axis2=2).T]
+    names = ["if_identified", "largest_eigenvalue", *fitted.coder.names]
+    return pd.DataFrame(np.transpose(columns), pd.Index(clones, name="clones"), names)
 
 
 def convergence(fitted: Fitted) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from typing import Any
 from simplax.errors import USABLE, DataError, FitWarning, ModelError, probability
 
 _FLAGS = {
-    r'\b(missing|decimal|sheet|method|response)="([^"]*)"(?: to the model)?': r'--\1 "\2"',
+    r'\b(missing|decimal|sheet|method|response|integration)="([^"]*)"(?: to the model)?': r'--\1 "\2"',
     r"\bencoding=": "--encoding",
     r"\bbounds=\(([^,()]+), ([^,()]+)\)": r"--bounds \1 \2",
     r'sx\.Inflated\("(\w+)", at=\[(\d)(?:,( \d))?\]\)': r'"\1" with --inflate \2\3',
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("data", type=Path, help="a CSV, TSV, Excel or Parquet file")
     add("formula", nargs="+", help='such as "y ~ x", and then perhaps "phi ~ x"')
     add("--family", required=True, help="such as beta, simplex, llogistic or ordered_beta")
-    add("--method", default="mcmc", help="mcmc (the default) or ml")
+    add("--method", default="mcmc", help="mcmc (the default), ml or cloning")
     add("--out", type=Path, metavar="DIR", help="write tables, plots and the saved fit here")
     add = parser.add_argument_group("the model").add_argument
     add("--bounds", type=float, nargs=2, metavar=("LOWER", "UPPER"), help="such as 0 100")
@@ -45,6 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the fit").add_argument
     add("--seed", type=int, default=1, help="default: 1")
     add("--ess", type=int, help="the effective sample size to reach (default: 1000)")
+    add("--integration", help="of group effects by ML: laplace (the default), quadrature or qmc")
+    add("--clones", type=int, nargs="+", metavar="K", help="the numbers of clones to run")
     add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
     add("--interval", help="equal_tailed or hpd for MCMC; wald, profile or bootstrap for ML")
     add = parser.add_argument_group("the file").add_argument
@@ -88,7 +90,10 @@ def _run(options: argparse.Namespace) -> int:
         missing=options.missing,
         response=options.response,
     )
-    method = as_method(_given(name=options.method, ess=options.ess))
+    clones = options.clones and (options.clones if options.clones[1:] else options.clones[0])
+    method = as_method(
+        _given(name=options.method, ess=options.ess, integration=options.integration, clones=clones)
+    )
     interval_name(options.interval, method.name == "mcmc")
     level = probability("level", options.level)
     if options.out:

@@ -14,8 +14,9 @@ from simplax.results.fit import Fit
 
 _RECORD = ".simplax-fit"
 """Lists the files of the last run, which are the only ones that the next may replace."""
-_TABLES = ("summary", "criteria", "effects", "rows", "convergence")
-_PICTURES = ("density", "effects", "residuals", "predictive_check", "trace", "profile")
+_BOTH = ("group_effects", "cloning")
+_TABLES = ("summary", "criteria", "effects", "rows", "convergence", *_BOTH)
+_PICTURES = ("density", "effects", "residuals", "predictive_check", "trace", "profile", *_BOTH)
 _NAMES = (
     "summary.txt",
     "fit.nc",
@@ -42,7 +43,7 @@ def require_ours(folder: Path) -> None:
 
 
 def _rows(fit: Fit, level: float) -> pd.DataFrame:
-    parts = fit.data, fit.predict(level=level).add_prefix("mean_"), fit.residuals()
+    parts = fit.data, fit.predict(level=level).iloc[:, :4].add_prefix("mean_"), fit.residuals()
     return pd.concat(parts, axis=1).reset_index(names="line", allow_duplicates=True)
 
 
@@ -57,7 +58,13 @@ def write(folder: Path, fit: Fit, report: FitReport, level: float) -> list[str]:
     if bayesian:
         makers["convergence.csv"] = lambda: fit.convergence().reset_index()
         makers["trace.png"] = lambda: fit.plot.trace()
+    if fit.method.name == "cloning":
+        makers["cloning.csv"] = lambda: fit.cloning().reset_index()
+        makers["cloning.png"] = lambda: fit.plot.cloning()
     if fit.status in USABLE:
+        if fit._coder.layout.terms:
+            makers["group_effects.csv"] = lambda: fit.group_effects(level).reset_index()
+            makers["group_effects.png"] = lambda: fit.plot.group_effects(level)
         makers["criteria.csv"] = lambda: fit.criteria().reset_index()
         makers["rows.csv"] = lambda: _rows(fit, level)
         makers["density.png"] = fit.plot.density

@@ -7,10 +7,11 @@ from numpyro.distributions import Normal
 
 from simplax.distributions.bounded import Beta, Kumaraswamy, Simplex, UnitWeibull
 from simplax.distributions.llogistic import LLogistic
-from simplax.distributions.priors import LogStudentT, SquaredUniform
+from simplax.distributions.priors import GammaPrecision, LogStudentT, SquaredUniform
 
 __all__ = [
     "Beta",
+    "GammaPrecision",
     "Kumaraswamy",
     "LLogistic",
     "LogStudentT",

@@ -1,9 +1,9 @@
-"""The two priors for the L-logistic shape in Paz (2017) that NumPyro lacks."""
+"""The priors of the source papers that NumPyro lacks."""
 
 from operator import attrgetter
 
 from jaxtyping import ArrayLike
-from numpyro.distributions import StudentT, TransformedDistribution, Uniform, transforms
+from numpyro.distributions import Gamma, StudentT, TransformedDistribution, Uniform, transforms
 
 
 class SquaredUniform(TransformedDistribution):
@@ -44,3 +44,22 @@ class LogStudentT(TransformedDistribution):
     df = property(attrgetter("base_dist.df"))
     loc = property(attrgetter("base_dist.loc"))
     scale = property(attrgetter("base_dist.scale"))
+
+
+class GammaPrecision(TransformedDistribution):
+    """The law of an sd whose precision 1 / sd^2 is Gamma(concentration, rate).
+
+    Its variance is then inverse gamma. Bonat et al. use (1, 0.001), and Paz (0.05, 0.05).
+
+    >>> round(float(GammaPrecision(1, 1).log_prob(1.0)), 4)  # log(2) - 1
+    -0.3069
+    """
+
+    def __init__(
+        self, concentration: ArrayLike, rate: ArrayLike, *, validate_args: bool | None = None
+    ) -> None:
+        base = Gamma(concentration, rate)
+        super().__init__(base, transforms.PowerTransform(-0.5), validate_args=validate_args)
+
+    concentration = property(attrgetter("base_dist.concentration"))
+    rate = property(attrgetter("base_dist.rate"))

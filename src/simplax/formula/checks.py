@@ -8,6 +8,7 @@ import pandas as pd
 import scipy.linalg
 
 from simplax.errors import DataError, listed
+from simplax.formula.groupings import Membership
 from simplax.formula.specification import Specification
 
 MISSING, UNDEFINED = "missing values", "the response is out of range or not finite"
@@ -154,6 +155,17 @@ def constant_response(specification: Specification, y: np.ndarray, owner: np.nda
         )
 
     return Fault("the response is constant", ~varies[owner], explain)
+
+
+def lone_levels(membership: Membership, owner: np.ndarray) -> Iterator[Fault]:
+    """The rows of each data set in which a grouping has only one level."""
+    for columns, counts in zip(membership.groupings, membership.counts, strict=True):
+        name = ":".join(columns)
+        message = (
+            f"The grouping {name!r} has only one level, so its effect cannot be told from the "
+            "intercept. Drop that group term."
+        )
+        yield Fault(f"{name} has one level", (counts == 1)[owner], lambda _, text=message: text)  # type: ignore[misc]
 
 
 def explain_dependence(names: list[str], columns: np.ndarray) -> str:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -16,10 +17,12 @@ from formulaic.parser.types import Factor
 from simplax.errors import DataError, ModelError, check_names, listed
 from simplax.formula import limits
 from simplax.formula.expressions import FUNCTIONS, Expression
+from simplax.formula.group_priors import MatrixPrior, TermNames
 from simplax.formula.limits import MAX_COEFFICIENTS
 from simplax.formula.specification import Specification
 from simplax.formula.terms import Terms
-from simplax.model.layout import Design, Layout, Part
+from simplax.model.build import ModelPriors
+from simplax.model.layout import Design, GroupTerm, Layout, Part
 from simplax.model.priors import Priors
 
 _DAMAGED = (
@@ -216,11 +219,7 @@ class Coder:
     ) -> None:
         self.specification = specification
         if state is None:
-            self._matrices = [
-                _Matrix(terms, frame, functions, {}) if terms else None
-                for terms in specification.terms.values()
-            ]
-            self._build(frame)
+            self._build(frame, functions, lambda key: {})
         else:
             self._resume(frame, functions, state)
         self.terms: dict[str, list[str] | None] = {}
@@ -237,34 +236,70 @@ class Coder:
                     f"{name} has {size} coefficients. It needs from 1 to {MAX_COEFFICIENTS}."
                 )
             parts.append(Part(parameter, link, size, intercept, constant=matrix is None))
-        if len(set(self.names)) < len(self.names):
+        self.layout = Layout(specification.family, tuple(parts), self._name_group_terms())
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
             raise ModelError(
-                f"Two coefficients share a name in {listed(self.names)}. Rename a column."
+                f"Two parameters share the name {listed(repeated)}. Rename a column, or drop a "
+                "repeated group term: (x|g) has an intercept, and (0 + x|g) has none."
             )
         self._categorical = {
             name: frame[name].dtype == "category" for name in specification.covariates
         }
-        self.layout = Layout(specification.family, tuple(parts))
-        check_names("parameter in priors", specification.priors, self.names)
+        self._check_priors()
         self.first_designs = tuple(
             matrix.first_design if matrix else _ones(frame) for matrix in self._matrices
         )
         """The designs of the frame that it learnt from."""
+        self.first_varying = self._by_grouping([each.first_design for each in self._varying])
 
-    def _build(self, frame: pd.DataFrame) -> None:
-        matrices = [matrix for matrix in self._matrices if matrix]
-        self._size = sum(matrix.size for matrix in matrices)
+    def _build(self, frame: pd.DataFrame, functions: Mapping[str, Any], learnt: Any) -> None:
+        specification = self.specification
+        sides = {name: terms for name, terms in specification.terms.items() if terms}
+        sides |= {f"|{k}": term.terms for k, (_, term) in enumerate(specification.group_terms)}
+        self._all = {
+            key: _Matrix(side, frame, functions, learnt(key)) for key, side in sides.items()
+        }
+        self._matrices = [self._all.get(name) for name in specification.terms]
+        self._varying = [matrix for key, matrix in self._all.items() if key.startswith("|")]
+        if (varying := sum(matrix.size for matrix in self._varying)) > limits.MAX_VARYING:
+            raise ModelError(
+                f"The group terms have {varying} columns, and the limit is {limits.MAX_VARYING}. "
+                "To let a factor's effect vary by group, write (1|group/factor)."
+            )
+        self._size = sum(matrix.size for matrix in self._all.values())
         limits.require_design(len(frame), self._size)
-        for matrix in matrices:
+        for matrix in self._all.values():
             matrix.build(frame)
+
+    def _name_group_terms(self) -> tuple[GroupTerm, ...]:
+        specification, groupings = self.specification, self.specification.groupings
+        self.group_terms: list[TermNames] = []
+        self.effects: dict[str, list[str]] = {":".join(columns): [] for columns in groupings}
+        """For each grouping, the coefficients that vary by it."""
+        for (name, stated), matrix in zip(specification.group_terms, self._varying, strict=True):
+            place = [set(columns) for columns in groupings].index(set(stated.columns))
+            part, size = list(specification.terms).index(name), len(matrix.names)
+            term = GroupTerm(part, place, size, matrix.intercept, stated.correlated or size == 1)
+            self.group_terms.append(TermNames(term, name, matrix.names, ":".join(groupings[place])))
+            self.names += self.group_terms[-1].parameters
+            self.effects[":".join(groupings[place])] += [f"{name}.{each}" for each in matrix.names]
+        return tuple(each.term for each in self.group_terms)
+
+    def _check_priors(self) -> None:
+        priors = self.specification.priors
+        matrices = [name for term in self.group_terms for name in term.matrices]
+        check_names("parameter in priors", priors, dict.fromkeys(self.names + matrices))
+        for term in self.group_terms:
+            term.check(priors)
+        for name in self.names[: len(self.layout.owners)]:
+            if isinstance(priors.get(name), MatrixPrior):
+                raise ModelError(
+                    f"{name!r} is one number, so {priors[name].text} cannot be its prior."
+                )
 
     def _resume(self, frame: pd.DataFrame, functions: Mapping[str, Any], state: Any) -> None:
         try:
-            self._matrices = [
-                _Matrix(terms, frame, functions, _restore(state[name])) if terms else None
-                for name, terms in self.specification.terms.items()
-            ]
-            self._build(frame)
+            self._build(frame, functions, lambda key: _restore(state[key]))
             # formulaic quietly learns whatever a state lacks, which would change the coding.
             whole = json.dumps(self.state, sort_keys=True) == json.dumps(state, sort_keys=True)
         except (
@@ -282,10 +317,9 @@ class Coder:
     @property
     def state(self) -> dict[str, Any]:
         """All that was learnt from the data, as a value that JSON can hold exactly."""
-        parts = zip(self.specification.terms, self._matrices, strict=True)
-        return {name: matrix.state for name, matrix in parts if matrix}
+        return {key: matrix.state for key, matrix in self._all.items()}
 
-    def designs(self, frame: pd.DataFrame) -> tuple[Design, ...]:
+    def _as_fitted(self, frame: pd.DataFrame) -> pd.DataFrame:
         limits.require_design(len(frame), self._size)
         for name, categorical in self._categorical.items():
             if name in self.specification.labels or categorical == (
@@ -298,7 +332,18 @@ class Coder:
                     f"such as {listed(frame[name].unique()[:3])}. Convert it to numbers."
                 )
             frame = frame.astype({name: "category"})
+        return frame
+
+    def designs(self, frame: pd.DataFrame) -> tuple[Design, ...]:
+        frame = self._as_fitted(frame)
         return tuple(matrix.design(frame) if matrix else _ones(frame) for matrix in self._matrices)
+
+    def varying(self, frame: pd.DataFrame) -> tuple[np.ndarray, ...]:
+        """For each grouping, the columns whose coefficients vary by it."""
+        return self._by_grouping([each.design(self._as_fitted(frame)) for each in self._varying])
+
+    def _by_grouping(self, designs: list[Design]) -> tuple[np.ndarray, ...]:
+        return tuple(np.vstack([designs[k].columns for k in own]) for own in self.layout.groupings)
 
     def variables(self, part: int) -> dict[str, set[str]]:
         """For each coefficient of one part, the data columns that its own is made from."""
@@ -310,9 +355,34 @@ class Coder:
         )
 
     @cached_property
-    def priors(self) -> Priors:
-        given = {self.names.index(name): prior for name, prior in self.specification.priors.items()}
-        return Priors.arrange(given, self.layout.scales)
+    def priors(self) -> ModelPriors:
+        priors, scales = self.specification.priors, self.layout.fixed.scales
+        given = {
+            k: priors[name] for k, name in enumerate(self.names[: len(scales)]) if name in priors
+        }
+        terms = tuple(term.arrange(priors) for term in self.group_terms)
+        return ModelPriors(Priors.arrange(given, scales), terms)
+
+    @property
+    def variances(self) -> dict[tuple[str, frozenset[str], frozenset[str]], str]:
+        """The name of each sd and correlation, by its parameter, grouping and columns."""
+        found = {}
+        for names in self.group_terms:
+            term, grouping = names.term, self.specification.groupings[names.term.grouping]
+            pairs = [(k, k) for k in range(term.size)] + term.pairs
+            for pair, name in zip(pairs, names.parameters, strict=True):
+                columns = frozenset(names.columns[k] for k in pair)
+                found[names.parameter, frozenset(grouping), columns] = name
+        return found
+
+    @property
+    def defaulted(self) -> list[str]:
+        """The parameters that no prior of the user's covers."""
+        covered = set(self.specification.priors)
+        for term in self.group_terms:
+            if matrix := term.matrix_prior(self.specification.priors):
+                covered.update(term.parameters[term.term.size * (matrix.scale is None) :])
+        return [name for name in self.names if name not in covered]
 
 
 def _ones(frame: pd.DataFrame) -> Design:

@@ -12,8 +12,10 @@ import pandas as pd
 from simplax.errors import DataError
 from simplax.formula import checks, frames
 from simplax.formula.coder import Coder
+from simplax.formula.groupings import Membership
 from simplax.formula.specification import Specification
-from simplax.model.layout import Data, Design
+from simplax.model.groups import Groups
+from simplax.model.layout import Data, Design, padded_length
 
 
 def padded_rows(starts: np.ndarray, counts: np.ndarray, length: int) -> np.ndarray:
@@ -69,6 +71,8 @@ class Datasets:
     frame: pd.DataFrame
     working: np.ndarray
     designs: tuple[Design, ...]
+    varying: tuple[np.ndarray, ...]
+    membership: Membership
     counts: np.ndarray
     dropped: np.ndarray
     """How many rows each lost for missing values."""
@@ -107,20 +111,24 @@ class Datasets:
         ]
         y = y[screen.apply(faults)]
         y = y[screen.apply([checks.constant_response(specification, y, screen.owner)])]
+        membership = Membership(specification.groupings, screen.frame, screen.counts)
+        if (membership.counts == 1).any():
+            y = y[screen.apply(checks.lone_levels(membership, screen.owner))]
+            membership = Membership(specification.groupings, screen.frame, screen.counts)
 
         frame = frames.plain(screen.frame, specification.labels)
         if isinstance(model, Coder):
-            coder, designs = model, model.designs(frame)
+            coder, designs, varying = model, model.designs(frame), model.varying(frame)
         elif len(frame) or not specification.factors:
             coder = Coder(specification, frame)
-            designs = coder.first_designs
+            designs, varying = coder.first_designs, coder.first_varying
         else:
             several = "No data set can be fitted. In the first: " * (len(counts) > 1)
             raise DataError(several + screen.message[0])
-        working = specification.to_working(y)
-        return cls(
-            coder, frame, working, designs, screen.counts, dropped, screen.reason, screen.message
-        )
+        if varying:
+            membership.require_small_border(coder.layout)
+        arrays = specification.to_working(y), designs, varying, membership, screen.counts, dropped
+        return cls(coder, frame, *arrays, screen.reason, screen.message)
 
     @cached_property
     def response(self) -> np.ndarray:
@@ -151,14 +159,27 @@ class Datasets:
     def rows(self, dataset: int) -> slice:
         return slice(self.starts[dataset], self.starts[dataset] + self.counts[dataset])
 
-    def batch(self, index: np.ndarray, length: int) -> Data:
-        """Some data sets, each padded to `length` rows."""
-        rows = padded_rows(self.starts[index], self.counts[index], length)
+    def buckets(self, index: np.ndarray) -> np.ndarray:
+        """For each data set, its padded number of rows, and of each grouping's levels."""
+        sizes, which = np.unique(self.counts[index], return_inverse=True)
+        lengths = np.array([padded_length(rows) for rows in sizes], int)[which]
+        return np.column_stack([lengths, *self.membership.padded_counts(index)])
+
+    def batch(self, index: np.ndarray) -> tuple[Data, Groups | None]:
+        """Some data sets that share their buckets."""
+        rows = padded_rows(self.starts[index], self.counts[index], self.buckets(index[:1])[0, 0])
         fields: Any = self.working[rows], gather(self.designs, rows), self.counts[index]
-        return Data(*fields)
+        if not self.varying:
+            return Data(*fields), None
+        return Data(*fields), self.membership.batch(self.coder.layout, self.varying, index, rows)
 
     def explain_dependence(self, dataset: int, part: int) -> str:
-        """The message for a data set in which one part's columns are linearly dependent."""
-        names = self.coder.names[self.coder.layout.slices[part]]
-        columns = np.asarray(self.designs[part].columns[:, self.rows(dataset)])
-        return checks.explain_dependence(names, columns)
+        """The message for a data set with dependent columns in a part or, past those, a term."""
+        coder, layout, rows = self.coder, self.coder.layout, self.rows(dataset)
+        if part < len(layout.parts):
+            columns = np.asarray(self.designs[part].columns[:, rows])
+            return checks.explain_dependence(coder.names[layout.slices[part]], columns)
+        place = part - len(layout.parts)
+        term, names = layout.terms[place], coder.group_terms[place].parameters
+        columns = self.varying[term.grouping][layout.term_columns[place], rows]
+        return checks.explain_dependence(names[: term.size], columns)

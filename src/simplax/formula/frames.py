@@ -31,6 +31,13 @@ def select(table: Table, columns: Sequence[str]) -> pd.DataFrame:
     return frame
 
 
+def present(table: Table, columns: Sequence[str]) -> list[str]:
+    """Those of the columns that a table has."""
+    own = table if isinstance(table, Mapping) else getattr(table, "columns", ())
+    own = getattr(table, "column_names", own) if hasattr(table, "to_pandas") else own
+    return [name for name in columns if name in own]
+
+
 def _select(table: Table, columns: Sequence[str]) -> pd.DataFrame:
     if isinstance(table, Mapping):
         _require(columns, list(table))

@@ -11,6 +11,10 @@ MAX_EXPANSION = 1_500_000
 MAX_BASIS = 1_000
 """The `df` or `degree` of one spline or polynomial."""
 MAX_COEFFICIENTS = 2_000
+MAX_VARYING = 16
+"""Columns of all group terms together. The code that eliminates them grows with each."""
+MAX_CROSSED, MAX_CROSSED_PAIRS = 2_000, 20_000_000
+"""Effects that are crossed with the largest grouping, which are handled as a dense matrix."""
 MAX_ROWS = 10_000_000
 MAX_DESIGN_CELLS = 200_000_000
 """Rows times coefficients: 1.6 GB, which leaves room for five copies in 8 GB."""

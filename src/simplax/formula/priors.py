@@ -9,8 +9,9 @@ import numpyro.distributions as numpyro_distributions
 from numpyro.distributions import Distribution
 
 from simplax import distributions, runtime
-from simplax.errors import ModelError, unknown
+from simplax.errors import ModelError, unknown, whole_number
 from simplax.formula.expressions import number, parse
+from simplax.formula.limits import MAX_VARYING
 from simplax.model.survey import support
 
 # In text, Beta is NumPyro's, with its two shapes.
@@ -54,14 +55,22 @@ def _value(node: ast.expr) -> Any:
     match node:
         case ast.List(elts=elements) if None not in map(number, elements):
             return np.array([number(element) for element in elements])
+        case ast.List(elts=rows) if all(isinstance(row, ast.List) for row in rows):
+            values = [_value(row) for row in rows]
+            if len({row.shape for row in values}) == 1:
+                return np.array(values)
         case ast.Call(func=ast.Name(id=name)) if all(keyword.arg for keyword in node.keywords):
             if name not in _NAMED:
                 raise ModelError(unknown("distribution", name, sorted(_NAMED)))
             arguments = [_value(argument) for argument in node.args]
             options = {str(keyword.arg): _value(keyword.value) for keyword in node.keywords}
             try:
+                if name.startswith("LKJ") and arguments:
+                    arguments[0] = whole_number("The dimension", int(arguments[0]), 2)
+                    if arguments[0] > MAX_VARYING:
+                        raise ValueError(f"its dimension is above the limit of {MAX_VARYING}")
                 return _NAMED[name](*arguments, **options)
-            except (TypeError, ValueError, AssertionError, AttributeError) as error:
+            except (TypeError, ValueError, AssertionError, AttributeError, OverflowError) as error:
                 raise ModelError(f"{ast.unparse(node)} is not valid: {error}") from None
     raise ModelError(
         f"{ast.unparse(node)[:80]!r} is not allowed. Write a distribution's name with numbers, "

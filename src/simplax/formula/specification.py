@@ -13,8 +13,7 @@ from simplax.families import Family, as_family
 from simplax.families.links import LINKS
 from simplax.formula import terms
 from simplax.formula.expressions import Expression
-from simplax.formula.priors import as_distribution
-from simplax.model.priors import Prior
+from simplax.formula.group_priors import as_prior
 
 
 def table(name: str, value: Any) -> dict[str, Any]:
@@ -69,9 +68,8 @@ class Specification:
             check_names(f"link for {name}", [link], parameters[name].scale.links)
             if self.terms[name] is not None:
                 self.links[name] = LINKS[link]
-        self.priors = {
-            name: Prior(name, as_distribution(prior, f"the prior for {name!r}"))
-            for name, prior in table("priors", priors).items()
+        self.priors: dict[str, Any] = {
+            name: as_prior(name, prior) for name, prior in table("priors", priors).items()
         }
         check_names("value of missing", [missing], ("raise", "drop"))
         check_names("form of the response", [response], ("value", "logit"))
@@ -85,7 +83,25 @@ class Specification:
 
     @property
     def factors(self) -> list[Expression]:
-        return [factor for side in self.terms.values() if side for factor in side.factors]
+        sides = [*filter(None, self.terms.values()), *(term.terms for _, term in self.group_terms)]
+        return [factor for side in sides for factor in side.factors]
+
+    @property
+    def group_terms(self) -> list[tuple[str, terms.Grouped]]:
+        """Each with the parameter that it belongs to."""
+        return [(name, term) for name, side in self.terms.items() if side for term in side.groups]
+
+    @property
+    def groupings(self) -> list[tuple[str, ...]]:
+        """The columns of each grouping, as first written: b:a is the same one as a:b."""
+        found: dict[frozenset[str], tuple[str, ...]] = {}
+        for _, term in self.group_terms:
+            found.setdefault(frozenset(term.columns), term.columns)
+        return list(found.values())
+
+    @property
+    def grouping_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for columns in self.groupings for name in columns))
 
     @property
     def covariates(self) -> list[str]:
@@ -93,12 +109,13 @@ class Specification:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(self.response.columns + self.covariates))
+        return list(dict.fromkeys(self.response.columns + self.covariates + self.grouping_columns))
 
     @property
     def labels(self) -> set[str]:
-        """The columns that C() declares to be categorical."""
-        return {name for factor in self.factors for name in factor.labels}
+        """The columns that C() declares to be categorical, and those that only name groups."""
+        ids = set(self.grouping_columns) - {*self.covariates, *self.response.columns}
+        return ids | {name for factor in self.factors for name in factor.labels}
 
     @property
     def stepped(self) -> set[str]:

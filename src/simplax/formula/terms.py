@@ -9,11 +9,12 @@ import formulaic
 from formulaic.errors import FormulaicError
 from formulaic.formula import SimpleFormula
 from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
-from formulaic.parser.types import Factor, Operator
+from formulaic.parser.algos.tokenize import tokenize
+from formulaic.parser.types import Factor, Operator, Token
 
 from simplax.errors import ModelError
 from simplax.formula.expressions import Expression
-from simplax.formula.limits import MAX_EXPANSION, MAX_FORMULA_LENGTH, MAX_TERMS
+from simplax.formula.limits import MAX_EXPANSION, MAX_FORMULA_LENGTH, MAX_TERMS, MAX_VARYING
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,23 @@ class Terms:
 
     formula: SimpleFormula
     factors: tuple[Expression, ...]
+    groups: tuple["Grouped", ...] = ()
 
     def __str__(self) -> str:
         terms = sorted(":".join(sorted(f.expr for f in term.factors)) for term in self.formula)
-        return " + ".join(terms)
+        return " + ".join([*terms, *sorted(map(str, self.groups))])
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """A group term: (terms | columns), or with || if its effects are independent."""
+
+    terms: Terms
+    columns: tuple[str, ...]
+    correlated: bool
+
+    def __str__(self) -> str:
+        return f"({self.terms} {'|' if self.correlated else '||'} {':'.join(self.columns)})"
 
 
 class _BoundedOperators(DefaultOperatorResolver):
@@ -87,6 +101,55 @@ def _expression(factor: Factor) -> Expression:
     return Expression(factor.expr, is_column=factor.eval_method == Factor.EvalMethod.LOOKUP)
 
 
+_BAR = "A group term is added in brackets, as in y ~ x + (1 + x|site)."
+
+
+def _group_terms(text: str) -> tuple[str, list[tuple[str, str, str]]]:
+    """The formula without its group terms, and the left side, bar and right side of each."""
+    tokens, kept, found, end, depth = list(tokenize(text)), "", [], 0, 0
+    opened = 0
+    bars: list[tuple[Token, int]] = []
+    for place, token in enumerate(tokens):
+        if token.kind == Token.Kind.CONTEXT:
+            depth += 1 if token.token in "([" else -1
+            if depth == 1 and token.token in "([":
+                opened, bars = place, []
+        elif token.kind == Token.Kind.OPERATOR and "|" in token.token and depth:
+            bars.append((token, depth))
+        if not (token.kind == Token.Kind.CONTEXT and depth == 0 and bars):
+            continue
+        bar, before = bars[0][0], tokens[max(opened - 1, 0)]
+        after = tokens[place + 1].token[0] if place + 1 < len(tokens) else "+"
+        added = before.kind == Token.Kind.OPERATOR and before.token in ("+", "~") and after in "+-"
+        if not added or len(bars) > 1 or bars[0][1] > 1 or bar.token not in ("|", "||"):
+            raise ModelError(f"it has a misplaced |. {_BAR}")
+        places: Any = [each.source_start for each in (before, tokens[opened], bar, token)]
+        left, right = text[places[1] + 1 : places[2]], text[places[2] : places[3]].lstrip("| ")
+        found.append((left, bar.token, right))
+        kept += text[end : places[0]] + "~ 1" * (before.token == "~")
+        end, bars = places[3] + 1, []
+    return kept + text[end:], found
+
+
+def _grouped(left: str, bar: str, right: str) -> list[Grouped]:
+    """One term for each grouping that `right` stands for, as a/b does for a and a:b."""
+    shown = f"({left}{bar}{right})"
+    try:
+        terms, by = (read(f"y ~ {side}")[1] for side in (left, f"0 + {right}"))
+    except ModelError as error:
+        raise ModelError(f"In the group term {shown[:200]}: {error}") from None
+    assert terms is not None and by is not None
+    if not left.strip() or any(factor.function == "offset" for factor in terms.factors):
+        raise ModelError(f"The group term {shown} needs 1 or covariates before its bar.")
+    factors = [factor for term in by.formula for factor in term.factors]
+    if any(factor.eval_method != Factor.EvalMethod.LOOKUP for factor in factors):
+        raise ModelError(f"After its bar, {shown} takes only columns: site, a:b or a/b.")
+    return [
+        Grouped(terms, tuple(factor.expr for factor in term.factors), bar == "|")
+        for term in by.formula
+    ]
+
+
 def read(text: str) -> tuple[Expression, Terms | None]:
     """The left-hand side of a formula, and its terms if it has a `~`."""
     if not isinstance(text, str):
@@ -103,7 +166,8 @@ def read(text: str) -> tuple[Expression, Terms | None]:
         )
     try:
         parser = DefaultFormulaParser(operator_resolver=_BoundedOperators())
-        parsed = formulaic.Formula(text if "~" in bare else f"{text} ~ 1", _parser=parser)
+        fixed, groups = _group_terms(text if "~" in bare else f"{text} ~ 1")
+        parsed = formulaic.Formula(fixed, _parser=parser)
     except (
         FormulaicError,
         SyntaxError,
@@ -116,7 +180,7 @@ def read(text: str) -> tuple[Expression, Terms | None]:
         if isinstance(error, RecursionError | MemoryError):
             cause = "a term is nested too deeply. Compute it as a column of the data."
         elif "`|`" in cause:
-            cause = "it has a group term, and this version fits none. Use the group as a factor."
+            cause = f"it has a misplaced |. {_BAR}"
         elif "scaling" in cause:
             cause = "arithmetic must be wrapped in I(), as in I(y / 100)."
         shown = repr(text[:200]) + "..." * (len(text) > 200)
@@ -129,7 +193,8 @@ def read(text: str) -> tuple[Expression, Terms | None]:
         )
     if not isinstance(right, SimpleFormula):
         raise ModelError(
-            f'{text!r} has several parts. Give each parameter its own formula: "y ~ x", "phi ~ z".'
+            f'{text!r} has several parts. Give each parameter its own formula: "y ~ x", "phi ~ z". '
+            + _BAR
         )
     factors = {
         factor.expr: _expression(factor)
@@ -143,5 +208,8 @@ def read(text: str) -> tuple[Expression, Terms | None]:
             raise ModelError(f"An offset cannot be in an interaction, as it is in {term}.")
     if len(offsets) == len(right):
         raise ModelError(f"{text!r} has no coefficient to estimate. Keep at least the intercept.")
-    terms = Terms(right, tuple(factors.values())) if "~" in bare else None
+    if len(groups) > MAX_VARYING:
+        raise ModelError(f"The formula has {len(groups)} group terms. The limit is {MAX_VARYING}.")
+    grouped = tuple(term for pieces in groups for term in _grouped(*pieces))
+    terms = Terms(right, tuple(factors.values()), grouped) if "~" in bare else None
     return _expression(left[0].factors[0]), terms

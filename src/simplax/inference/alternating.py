@@ -65,7 +65,11 @@ def _renew(
 
     logs, weights = jax.vmap(weigh)(jnp.stack([latent, offer]))
     moved = special.log(luck) < weights[1] - weights[0]
-    return jnp.where(moved[target.cluster], offer, latent), moved, jnp.where(moved, *logs[::-1]).sum()
+    return (
+        jnp.where(moved[target.cluster], offer, latent),
+        moved,
+        jnp.where(moved, logs[1], logs[0]).sum(),
+    )
 
 
 def _run(target: LatentTarget, proposal: Proposal, states: States, streams: Any) -> Block:
@@ -85,7 +89,9 @@ def _run(target: LatentTarget, proposal: Proposal, states: States, streams: Any)
             states.position, states.latent, offer, luck
         )
 
-        base = jax.vmap(lambda at: log_base_density(target, at))(jnp.hstack([states.position, latent]))
+        base = jax.vmap(lambda at: log_base_density(target, at))(
+            jnp.hstack([states.position, latent])
+        )
         tried = jax.vmap(lambda at: jnp.hstack([at, latent]))(jnp.concatenate([mode, fresh]))
         heights = jax.vmap(jax.vmap(lambda at: log_density(target, at)))(tried)
         log_target = jnp.vstack([base + likelihood, heights[1:]]) - heights[0]

@@ -51,7 +51,7 @@ def clone(
             runtime.take(targets, index).cloned(np.full(len(index), copies), method.clones[-1]),
             MCMC(method.ess if last else min(method.ess, _DIAGNOSTIC_ESS), method.chains),
             runtime.streams(streams[index], "clones", copies),
-            progress=lambda done, share=share: progress(done * share),  # type: ignore[misc]
+            progress=lambda done, share=share: progress(done * share),
         )
         result = result or _empty(count, len(clones), found.statistics.estimate.shape[1])
         for number, draws in zip(index, found.draws, strict=True):

@@ -178,7 +178,7 @@ class _Chains:
         count = targets.cluster.shape[-1] if isinstance(targets, LatentTarget) else 0
         ones: Any = np.ones((size, chains, count))
         position = np.concatenate([modes.position[homes], 0 * ones], axis=-1)
-        first: Any = position, Whitening(modes.curvature.factor[homes], ones), adaptation  # type: ignore[arg-type]
+        first: Any = position, Whitening(modes.curvature.factor[homes], ones), adaptation
         self._walkers: Any = Walkers._make(first)
         self._divergences = np.zeros(size, int)
         self.efficiency = np.full(size, 0.8)

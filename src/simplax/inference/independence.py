@@ -123,7 +123,8 @@ class IndependenceChains:
             # A mixture over several modes is left as it is: one block only warms the chains up.
             if modes.mass.shape[1] == 1:
                 fresh = (
-                    leaf[..., -self._count :] for leaf in (block.pool, block.log_target, block.log_weight)
+                    leaf[..., -self._count :]
+                    for leaf in (block.pool, block.log_target, block.log_weight)
                 )
                 old: Any = self._proposal, self.efficiency, self._pilot_largest
                 new = runtime.choose(active, _refit(active, self._proposal, *fresh), Tuning(*old))

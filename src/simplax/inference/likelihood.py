@@ -3,11 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jax import lax
+from jaxtyping import Array, Float
 
 from simplax import runtime
 from simplax.errors import Status
 from simplax.inference.modes import curvature, summits
+from simplax.programs import Program
 from simplax.target import Target
 
 
@@ -30,6 +32,30 @@ def maximize(targets: Target, *, progress: runtime.Progress = lambda done: None)
         maxima = chunk.trim(_maximize(chunk.load(targets), chunk.active))
         progress(len(chunk.index))
         return maxima
+
+    return runtime.join(runtime.parallel(run, runtime.chunks(targets)))
+
+
+@Program
+def _terms(targets: Target, active: Array, values: Array) -> Array:
+    def one(target: Target, own: Array) -> Array:
+        return lax.map(lambda at: target.log_likelihood(target.position_of(at)), own.T).T
+
+    return runtime.each(one, active, targets, values)
+
+
+def log_likelihood_at(
+    targets: Target, values: Float[np.ndarray, "replicates parameters points"]
+) -> Float[np.ndarray, "replicates terms points"]:
+    """Each term of each target's log-likelihood, at some values of its parameters."""
+    points = values.shape[-1]
+    step = 1 if points == 1 else 64
+    padded = np.pad(values, ((0, 0), (0, 0), (0, -points % step)), mode="edge")
+
+    def run(chunk: runtime.Chunk) -> np.ndarray:
+        own, blocks = chunk.load(targets), np.split(chunk.select(padded), -(-points // step), -1)
+        found = runtime.parallel(lambda at: chunk.trim(_terms(own, chunk.active, at)), blocks)
+        return np.concatenate(list(found), axis=-1)[..., :points]
 
     return runtime.join(runtime.parallel(run, runtime.chunks(targets)))
 

@@ -109,7 +109,7 @@ def _climb_from(
     return runtime.each(one, active, targets)
 
 
-_CLIMB = {posterior: Program(_climb_from, brief=posterior) for posterior in (False, True)}
+_CLIMB = {brief: Program(_climb_from, brief) for brief in (False, True)}
 
 
 def summits(targets: Target, active: np.ndarray, posterior: bool) -> Iterator[Any]:
@@ -117,9 +117,10 @@ def summits(targets: Target, active: np.ndarray, posterior: bool) -> Iterator[An
 
     A replicate that lacks the start gets a height of -inf.
     """
-    index = 0
+    # Next to sampling a climb is brief, unless each of its steps is an integral.
+    index, program = 0, _CLIMB[posterior and not isinstance(targets, IntegratedTarget)]
     while active.any():
-        summit, count = _CLIMB[posterior](targets, active, np.int64(index), posterior=posterior)
+        summit, count = program(targets, active, np.int64(index), posterior=posterior)
         height = np.where(active, summit.peak.height, -np.inf)
         yield summit._replace(peak=summit.peak._replace(height=height))
         index += 1

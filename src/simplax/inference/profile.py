@@ -1,49 +1,51 @@
 """Profile likelihood: how far a parameter can move before the maximum falls by a given amount.
 
-Each reported parameter must be a monotone function of a linear combination of the position, so
-that holding it fixed leaves a plane to maximise over.
+A stiff spring pulls the parameter toward a chosen value. Wherever the climb then ends, it has
+maximised the likelihood for the parameter's value there, so it is exactly on the profile. That
+holds for any smooth function of the position, such as an sd or a correlation.
 """
 
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from simplax import runtime
 from simplax.inference.likelihood import highest
 from simplax.inference.modes import Summit, curvature
-from simplax.target import Expansion, Position, Scalar, Target
+from simplax.programs import brief_program
+from simplax.target import Expansion, Position, Scalar, Target, Wrapper, expand
 
 _MOST_STEPS = 100
 _FARTHEST = 500.0
 """A profile that has not fallen enough in this many standard errors never does."""
+_STIFFNESS = 400.0
+"""Of the spring, against the likelihood's own."""
 _GROUP_BYTES = 2**27
 
 
-class _Plane(Target):
-    """A target with one linear combination of its position held fixed."""
+class _Pulled(Wrapper):
+    parameter: Int[Array, ""]
+    goal: Scalar
+    unit: Scalar
+    first: Position
 
-    whole: Target
-    origin: Float[Array, " dimension"]
-    basis: Float[Array, "dimension dimension-1"]
-    first: Float[Array, " dimension-1"]
+    def _energy(self, position: Position) -> Scalar:
+        stretch = (self.inner.straightened(position)[self.parameter] - self.goal) / self.unit
+        return _STIFFNESS * stretch**2 / 2
 
-    def _lift(self, position: Position) -> Position:
-        return self.origin + self.basis @ position
-
-    def log_likelihood(self, position: Position) -> Array:
-        return self.whole.log_likelihood(self._lift(position))
+    def summed_log_likelihood(self, position: Position) -> Scalar:
+        return self.inner.summed_log_likelihood(position) - self._energy(position)
 
     def expand_log_likelihood(self, position: Position) -> Expansion:
-        value, gradient, hessian = self.whole.expand_log_likelihood(self._lift(position))
-        return Expansion(value, gradient @ self.basis, self.basis.T @ hessian @ self.basis)
-
-    def log_prior(self, position: Position) -> Scalar:
-        return self.whole.log_prior(self._lift(position))
+        own = self.inner.expand_log_likelihood(position)
+        return jax.tree.map(jnp.subtract, own, expand(self._energy, position))
 
     def constrain(self, position: Position) -> tuple[Array, Scalar]:
-        return self.whole.constrain(self._lift(position))
+        values, log_slope = self.inner.constrain(position)
+        return jnp.stack([values[self.parameter], self._energy(position)]), log_slope
 
     def start(self, index: Array) -> Position:
         return self.first
@@ -58,73 +60,82 @@ class Crossings(NamedTuple):
     """The signed square root of the deviance there."""
 
 
-def profile(
-    targets: Target,
-    parameter: Int[np.ndarray, " requests"],
-    root: Float[np.ndarray, " requests"],
-    tolerance: float = 1e-6,
-) -> Crossings:
-    """Find where each parameter's signed root deviance is within `tolerance` of `root`."""
-    count = runtime.batch_size(targets)
-    tops = _highest(targets)
-    replicate, request = np.divmod(np.arange(count * len(root)), len(root))
+class Requests(NamedTuple):
+    parameter: Int[np.ndarray, " requests"]
+    root: Float[np.ndarray, " requests"]
+    """The signed square root of the deviance to be found."""
+    limit: Float[np.ndarray, " requests"]
+    """The farthest that the spring may be tied, on the `straightened` scale."""
+    least_unit: Float[np.ndarray, " requests"]
+    """At an edge, a smaller standard error says nothing of where the profile falls."""
+
+
+@brief_program
+def _straightened(targets: Target, active: Array, position: Array) -> tuple[Array, Array]:
+    def one(target: Target, at: Position) -> tuple[Array, Array]:
+        return target.straightened(at), jax.jacfwd(target.straightened)(at)
+
+    return runtime.each(one, active, targets, position)
+
+
+def profile(targets: Target, requests: Requests, tolerance: float = 1e-6) -> Crossings:
+    """Find where each parameter's signed root deviance is within `tolerance` of that requested."""
+
+    def top(chunk: runtime.Chunk) -> Summit:
+        own = chunk.load(targets)
+        best = highest(own, chunk.active)
+        values, jacobian = _straightened(own, chunk.active, best.peak.position)
+        return chunk.trim(best._replace(values=values, jacobian=jacobian))
+
+    count, each = runtime.batch_size(targets), len(requests.root)
+    tops = runtime.join(runtime.parallel(top, runtime.chunks(targets)))
+    replicate, request = np.divmod(np.arange(count * each), each)
     size = sum(leaf.nbytes for leaf in jax.tree.leaves(targets)) // count
     step = max(runtime.workers(), _GROUP_BYTES // size)
     found = []
     for first in range(0, len(request), step):
-        own, asked = replicate[first : first + step], request[first : first + step]
-        search = _Search(
-            runtime.take(targets, own), runtime.take(tops, own), parameter[asked], root[asked]
-        )
-        found.append(search.run(tolerance))
+        own, own_tops = runtime.take((targets, tops), replicate[first : first + step])
+        asked = runtime.take(requests, request[first : first + step])
+        found.append(_Search(own, own_tops, asked).run(tolerance))
     return Crossings(*np.concatenate(found, axis=1).reshape(2, count, -1))
-
-
-def _highest(targets: Target) -> Any:
-    def run(chunk: runtime.Chunk) -> Summit:
-        return chunk.trim(highest(chunk.load(targets), chunk.active))
-
-    return runtime.join(runtime.parallel(run, runtime.chunks(targets)))
 
 
 class _Search:
     """Secant steps on the root deviance, which is nearly linear, inside a shrinking bracket."""
 
-    def __init__(self, targets: Target, tops: Any, parameter: np.ndarray, root: np.ndarray) -> None:
-        self.targets, self.tops, self.parameter = targets, tops, parameter
-        self.sign, self.goal = np.sign(root), np.abs(root)
-        items, dimension = np.arange(len(root)), tops.peak.position.shape[1]
-        normal = tops.jacobian[items, parameter]
-        pivot = np.abs(normal).argmax(axis=1)
-        self.usable = tops.peak.converged & (normal[items, pivot] != 0)
-        normal = normal / np.where(self.usable, np.abs(normal[items, pivot]), 1)[:, None]
-
-        # The other coordinates are free, and the pivot makes up for their moves.
-        self.free = np.arange(dimension - 1) + (np.arange(dimension - 1) >= pivot[:, None])
-        self.basis = np.eye(dimension)[self.free].mT.copy()
-        self.basis[items, pivot] = (
-            -np.take_along_axis(normal, self.free, axis=1) * normal[items, pivot, None]
-        )
-        # A step of 1 along `path` is one standard error, with the others at their likeliest.
+    def __init__(self, targets: Target, tops: Any, requests: Requests) -> None:
+        self.targets, self.tops, self.parameter = targets, tops, requests.parameter
+        self.sign, self.goal = np.sign(requests.root), np.abs(requests.root)
+        own = np.arange(len(self.goal)), self.parameter
+        self.centre, normal = tops.values[own], tops.jacobian[own]
+        self.usable = tops.peak.converged & np.isfinite(normal).all(axis=1) & normal.any(axis=1)
         factor = curvature(np.where(self.usable[:, None, None], tops.peak.precision, 1)).factor
-        spread = (normal[:, None] @ factor)[:, 0]
-        error = np.linalg.norm(spread, axis=1) + ~self.usable
-        # At an edge, the standard error is huge and says nothing of where the profile falls.
-        unit = self.sign * np.where(tops.on_boundary, np.minimum(error, 1), error)
-        self.path = (factor @ spread[..., None])[..., 0] * (unit / error**2)[:, None]
+        spread = (np.where(self.usable[:, None], normal, 1)[:, None] @ factor)[:, 0]
+        error = np.linalg.norm(spread, axis=1)
+        # At an edge, a coefficient's standard error can be huge as well.
+        most = np.where(np.isinf(requests.limit), np.abs(normal).max(axis=1), np.inf)
+        self.unit = np.where(tops.on_boundary, np.clip(error, requests.least_unit, most), error)
+        self.unit[~self.usable] = 1
+        self.farthest = np.fmin(np.abs(requests.limit - self.centre) / self.unit, _FARTHEST)
+        # A step of 1 along `path` is one unit, with the other parameters at their likeliest.
+        length = self.sign * np.minimum(self.unit / error, 1) / error
+        self.path = (factor @ spread[..., None])[..., 0] * length[:, None]
 
-    def _climb(self, items: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The best position on the plane through each start, its root deviance and its value."""
-        basis, first = self.basis[items], np.take_along_axis(start, self.free[items], axis=1)
-        origin = start - (basis @ first[..., None])[..., 0]
-        fields: Any = runtime.take(self.targets, items), origin, basis, first
-        found = _highest(_Plane(*fields))
-        fall = np.maximum(self.tops.peak.height[items] - found.peak.height, 0)
-        return (
-            origin + (basis @ found.peak.position[..., None])[..., 0],
-            np.where(found.peak.converged, np.sqrt(2 * fall), np.nan),
-            found.values[np.arange(len(items)), self.parameter[items]],
-        )
+    def _climb(
+        self, items: np.ndarray, at: np.ndarray, start: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """The position, root deviance and value with the spring tied `at` units from the top."""
+        unit = self.unit[items]
+        fields: Any = self.parameter[items], self.centre[items] + self.sign[items] * at * unit, unit
+        pulled = _Pulled(runtime.take(self.targets, items), *fields, start)  # type: ignore[call-arg]
+
+        def run(chunk: runtime.Chunk) -> Summit:
+            return chunk.trim(highest(chunk.load(pulled), chunk.active))
+
+        found = runtime.join(runtime.parallel(run, runtime.chunks(pulled)))
+        fall = np.maximum(self.tops.peak.height[items] - found.peak.height - found.values[:, 1], 0)
+        root = np.where(found.peak.converged, np.sqrt(2 * fall), np.nan)
+        return found.peak.position, root, found.values[:, 0]
 
     def run(self, tolerance: float) -> np.ndarray:
         count = len(self.goal)
@@ -136,19 +147,19 @@ class _Search:
             items = np.flatnonzero(active)
             if not len(items):
                 break
-            at, goal = trial[items], self.goal[items]
+            at, goal = np.minimum(trial, self.farthest)[items], self.goal[items]
             start = anchor[items] + (at - inner[items])[:, None] * self.path[items]
-            position, root, value = self._climb(items, start)
+            position, root, value = self._climb(items, at, start)
             below, above, failed = root < goal, root >= goal, np.isnan(root)
             inner[items[below]], anchor[items[below]] = at[below], position[below]
             outer[items[above]] = at[above]
             low, high = inner[items], outer[items]
 
-            endless = below & (at > _FARTHEST)
+            endless = below & (at >= self.farthest[items])
             done = (np.abs(root - goal) < tolerance) | endless | (high - low < 1e-12 * low)
             value = np.where(endless, self.sign[items] * np.inf, value)
             result[:, items[done]] = value[done], (self.sign[items] * root)[done]
-            active[items[done]] = False
+            active[items[done | (failed & (at - low < 1e-4))]] = False
 
             with np.errstate(all="ignore"):
                 secant = at + (goal - root) * (at - last[items]) / (root - last_root[items])

@@ -13,9 +13,9 @@ from simplax import runtime
 from simplax.families.links import REAL
 from simplax.model import starts
 from simplax.model.coding import Coding
-from simplax.model.layout import Data, Design, GroupTerm, Layout, Part
 from simplax.model.covariance import SD_WIDTH, Covariance, TermPriors
 from simplax.model.groups import Groups
+from simplax.model.layout import Data, Design, GroupTerm, Layout, Part
 from simplax.model.marginal import Marginal
 from simplax.model.mixed import Mixed
 from simplax.model.priors import Priors
@@ -123,9 +123,8 @@ def build_mixed(
     noise = jnp.stack([jnp.maximum(bends[k, k], 0) @ weights for k in parts]) ** -0.5
     noise = jnp.fmin(noise, regression.units)
     covariances, columns, flags = [], [[] for _ in groups.parts], []  # type: ignore[var-annotated]
-    for term, own in zip(layout.terms, priors.terms, strict=True):
-        first = sum(map(len, columns[term.grouping]))
-        raw = Design(groups.columns[term.grouping][first : first + term.size], None)
+    for term, where, own in zip(layout.terms, layout.term_columns, priors.terms, strict=True):
+        raw = Design(groups.columns[term.grouping][where], None)
         centred = term.correlated and (own is None or own.centred)
         design, centre, scale = standardize(term, raw, weights, centred)
         inflation = jnp.diagonal(starts.gram_inverse(design.columns, weights))

@@ -34,9 +34,12 @@ class Coding(eqx.Module):
                 shifts += first * (self.centre[where] * numbers[where]).sum()
         return shifts
 
-    def values_of(self, coefficients: Vector) -> Vector:
+    def uncentred(self, coefficients: Vector) -> Vector:
         slopes = coefficients / self.scale
-        return self.layout.unlink(slopes - self._centring(slopes))
+        return slopes - self._centring(slopes)
+
+    def values_of(self, coefficients: Vector) -> Vector:
+        return self.layout.unlink(self.uncentred(coefficients))
 
     def coefficients_of(self, values: Vector) -> Vector:
         linked = self.layout.link(values)

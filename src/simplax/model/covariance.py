@@ -29,6 +29,7 @@ Matrix = Float[Array, "columns columns"]
 
 SD_WIDTH, CONCENTRATION = 2.5, 2.0
 """The default priors: the scale of a half-normal sd, in units, and the LKJ law's parameter."""
+_CONFLICT = 1.0
 _EDGE = 1e-6
 """A diagonal of the Cholesky factor this far below the noise is zero."""
 
@@ -55,7 +56,7 @@ def covariance_of(term: GroupTerm, values: Any, xp: Any = jnp) -> Any:
 
 def values_of(term: GroupTerm, root: Any, xp: Any = jnp) -> Any:
     """The inverse of `covariance_of`, from any root of the covariance."""
-    sd = xp.sqrt((root**2).sum(axis=1) + 1e-300)
+    sd = xp.sqrt((root**2).sum(axis=1))
     unit = root / sd[:, None]
     return xp.stack([*sd, *((unit[j] * unit[k]).sum(axis=0) for j, k in term.pairs)])
 
@@ -104,7 +105,7 @@ class Covariance(eqx.Module):
         assert self.priors is not None
         if survey := self.priors.scalars.survey:
             return survey.lower, survey.upper
-        return tuple(np.array([(each.lower, each.upper) for each in self.term.scales]).T)  # type: ignore[return-value]
+        return tuple(np.array([(each.lower, each.upper) for each in self.term.scales]).T)
 
     def _cells(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each coordinate of an ML position lies in the Cholesky factor."""
@@ -119,9 +120,15 @@ class Covariance(eqx.Module):
             places[*self._cells(), np.arange(position.size)] = 1
             return (places * position).sum(axis=-1) * self.noise
         held = ranges.constrain(position, *self._ends())[0]
-        return (held[:size] * self.scale)[:, None] * correlation_root(self.term, held[size:], held[0])
+        return (held[:size] * self.scale)[:, None] * correlation_root(
+            self.term, held[size:], held[0]
+        )
 
     def values(self, position: Vector) -> Vector:
+        if self.priors is None:
+            # At exactly zero an sd would have no slope, and a correlation no value.
+            zero = (np.arange(position.size) < self.term.size) & (jnp.abs(position) < _EDGE**2)
+            position += lax.stop_gradient(jnp.where(zero, _EDGE**2 - position, 0))
         return values_of(self.term, (self.to_raw[..., None] * self.root(position)).sum(axis=1))
 
     def position_of(self, values: Vector) -> Vector:
@@ -142,17 +149,23 @@ class Covariance(eqx.Module):
         return self._position(jnp.diag(shares * self.noise))
 
     def prior_peak(self) -> Vector | None:
-        """The guess, with each sd that has a user's prior moved to that prior's highest peak."""
+        """The guess, with each sd that has a user's prior moved to that prior's highest peak.
+
+        It is NaN if the guess is nearly as likely, so that the prior can hold no mode of its own.
+        """
         if self.priors is None:
             return None
-        held, size = ranges.constrain(self.guess(), *self._ends())[0], self.term.size
+        guess, size = self.guess(), self.term.size
+        held = ranges.constrain(guess, *self._ends())[0]
         if (scale := self.priors.wishart_scale) is not None:
             peaks = jnp.sqrt(jnp.diagonal(scale) / self.priors.concentration)
         elif self.priors.scalars.given[:size].any() and (survey := self.priors.scalars.survey):
-            peaks = jnp.where(jnp.isnan(survey.peaks[:size, 0]), held[:size], survey.peaks[:size, 0])
+            peaks = survey.peaks[:size, 0]
         else:
             return None
-        return ranges.unconstrain(held.at[:size].set(peaks), *self._ends(), 0 * held)
+        moved = held.at[:size].set(jnp.where(jnp.isnan(peaks), held[:size], peaks))
+        start = ranges.unconstrain(moved, *self._ends(), 0 * held)
+        return jnp.where(self.log_prior(start) - self.log_prior(guess) > _CONFLICT, start, jnp.nan)
 
     def log_prior(self, position: Vector) -> Scalar:
         """As a density of the position."""
@@ -170,11 +183,15 @@ class Covariance(eqx.Module):
             return own + jacobian + log_slopes.sum()
         shapes = partial_shapes(term, priors.concentration)
         defaults = (
-            math.log(2 / math.pi) / 2 - special.log(self.default_sd) - (sd / self.default_sd) ** 2 / 2,
+            math.log(2 / math.pi) / 2
+            - special.log(self.default_sd)
+            - (sd / self.default_sd) ** 2 / 2,
             (shapes - 1) * log_room - betaln(shapes, 0.5) if term.pairs else log_room,
         )
         given = priors.scalars.log_densities(held)
-        return (jnp.where(priors.scalars.given, given, jnp.concatenate(defaults)) + log_slopes).sum()
+        return (
+            jnp.where(priors.scalars.given, given, jnp.concatenate(defaults)) + log_slopes
+        ).sum()
 
     def on_boundary(self, position: Vector) -> Bool[Array, ""]:
         return jnp.abs(position[: self.term.size]).min() < _EDGE

@@ -88,7 +88,12 @@ def _place(result: list[Array], groups: Groups, border: Array) -> None:
         result[each] = own
 
 
-def factor(groups: Groups, information: Information, roots: Roots) -> Factor:
+def factor(groups: Groups, information: Information, roots: Roots, extra: Any = None) -> Factor:
+    """`extra` adds to each grouping's information an array of (columns, columns, levels)."""
+
+    def sandwich(root: Array, blocks: Array) -> Array:
+        return product(root.T, product(root.T, blocks).swapaxes(0, 1))
+
     def through_border(array: Array) -> Array:
         """R' times the first axis, which runs over the border."""
 
@@ -98,18 +103,27 @@ def factor(groups: Groups, information: Information, roots: Roots) -> Factor:
 
         return jax.vmap(one, 1, 1)(array)
 
-    root = block_diag(*(roots[each] for each in groups.chain)).T
-    block = product(root, product(root, information.chain).swapaxes(0, 1))
+    root = block_diag(*(roots[each] for each in groups.chain))
+    block, extra = sandwich(root, information.chain), extra and jax.tree.map(sandwich, roots, extra)
     cross: Any = None
     corner: Any = None
     if information.cross is not None and information.border is not None:
-        cross = jax.vmap(through_border)(product(root, information.cross))
+        cross = jax.vmap(through_border)(product(root.T, information.cross))
         corner = through_border(through_border(information.border).T)
+        if extra:
+            spread = (extra[f][:, :, :, None] * jnp.eye(groups.shapes[f][1]) for f in groups.border)
+            corner += block_diag(
+                *(b.swapaxes(1, 2).reshape(len(b) * b.shape[2], -1) for b in spread)
+            )
     chain = []
     for link, each in enumerate(groups.chain):
         if link:
             parent, levels = groups.parent[link - 1], groups.shapes[each][1]
-            block, cross = jax.tree.map(lambda a, p=parent, n=levels: sum_by(a, p, n), (block, cross))
+            block, cross = jax.tree.map(
+                lambda a, p=parent, n=levels: sum_by(a, p, n), (block, cross)
+            )
+        if extra:
+            block = block.at[: len(extra[each]), : len(extra[each])].add(extra[each])
         columns = []
         for _ in groups.parts[each]:
             diagonal = jnp.sqrt(1 + block[0, 0])

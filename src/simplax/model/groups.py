@@ -12,6 +12,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 Rows = Float[Array, " rows"]
@@ -23,8 +24,10 @@ Weights = Mapping[tuple[int, int], Rows]
 
 def sum_by(values: Array, index: Int[Array, " items"], count: int) -> Array:
     """Add up the last axis of `values` into `count` places."""
-    return jnp.zeros((*values.shape[:-1], count), values.dtype).at[..., index].add(
-        values, mode="promise_in_bounds"
+    return (
+        jnp.zeros((*values.shape[:-1], count), values.dtype)
+        .at[..., index]
+        .add(values, mode="promise_in_bounds")
     )
 
 
@@ -86,7 +89,9 @@ class Groups(eqx.Module):
         ):
             for column, part, effect in zip(columns, parts, own, strict=True):
                 result[part] = result[part] + column * pick(effect, level)
-        return result
+        # A gather that is fused into the family's kernel keeps it from being vectorised.
+        varying = lax.optimization_barrier({part: result[part] for part in self.varying})
+        return [varying.get(part, eta) for part, eta in enumerate(result)]
 
     def collect(self, scores: Mapping[int, Rows]) -> Effects:
         """Z' s, from a number for each row and predictor."""
@@ -98,7 +103,9 @@ class Groups(eqx.Module):
         )
 
     def information(self, weights: Weights) -> Information:
-        def products(left: tuple[int, ...] | list[int], right: tuple[int, ...] | list[int]) -> Array:
+        def products(
+            left: tuple[int, ...] | list[int], right: tuple[int, ...] | list[int]
+        ) -> Array:
             first, second = (
                 [pair for f in side for pair in zip(self.parts[f], self.columns[f], strict=True)]
                 for side in (left, right)
@@ -148,7 +155,9 @@ class Groups(eqx.Module):
         else:
             pairs = zip(effects, self.cluster_of_levels(), strict=True)
             total = sum(sum_by(own.sum(axis=0), at, self.clusters) for own, at in pairs)  # type: ignore[assignment]
-        return total if rows is None else total + sum_by(rows, self.cluster_of_rows(), self.clusters)
+        if rows is None:
+            return total
+        return total + sum_by(rows, self.cluster_of_rows(), self.clusters)
 
 
 def flatten(effects: Effects) -> Array:

@@ -13,11 +13,19 @@ from simplax.families.base import Family, Parameter
 from simplax.families.links import CORRELATION, POSITIVE, REAL, Link, Scale
 
 
+class Varying(NamedTuple):
+    """Columns whose coefficient differs by row. Only steps after the fit use this form."""
+
+    columns: Float[np.ndarray, "columns rows"]
+    places: Int[np.ndarray, "columns rows"]
+
+
 class Design(NamedTuple):
     """The covariates of one parameter. Rows are the last axis, which XLA vectorises."""
 
     columns: Float[Array, "coefficients rows"]
     offset: Float[Array, " rows"] | None
+    varying: Varying | None = None
 
     @property
     def shift(self) -> Any:
@@ -124,6 +132,24 @@ class Layout:
         return [[k for k, t in enumerate(self.terms) if t.grouping == g] for g in range(count)]
 
     @property
+    def varying_parts(self) -> tuple[tuple[int, ...], ...]:
+        """For each column of each grouping, the part that it belongs to."""
+        terms = self.terms
+        return tuple(
+            tuple(terms[k].part for k in own for _ in range(terms[k].size))
+            for own in self.groupings
+        )
+
+    @property
+    def term_columns(self) -> list[slice]:
+        """Where each term's columns lie among those of its grouping."""
+        firsts = [
+            sum(other.size for other in self.terms[:k] if other.grouping == term.grouping)
+            for k, term in enumerate(self.terms)
+        ]
+        return [slice(at, at + term.size) for at, term in zip(firsts, self.terms, strict=True)]
+
+    @property
     def term_slices(self) -> list[slice]:
         edges = accumulate((len(term.scales) for term in self.terms), initial=len(self.owners))
         return [slice(*pair) for pair in pairwise(edges)]
@@ -180,4 +206,6 @@ class Layout:
         return self.family.sample(key, *(jnp.broadcast_to(each, rows) for each in coordinates))
 
     def simulate(self, key: PRNGKeyArray, designs: Sequence[Design], coefficients: Array) -> Array:
-        return self.sample(key, self.predictors(designs, coefficients), designs[0].columns.shape[-1])
+        return self.sample(
+            key, self.predictors(designs, coefficients), designs[0].columns.shape[-1]
+        )

@@ -16,6 +16,7 @@ from simplax.model.groups import Effects, times
 from simplax.model.layout import Layout
 from simplax.model.mixed import Mixed
 from simplax.model.quadrature import Rule
+from simplax.model.regression import Regression
 from simplax.model.whitened import Whitened, whiten
 from simplax.target import Expansion, IntegratedTarget, Position, Scalar
 
@@ -37,6 +38,10 @@ class Marginal(IntegratedTarget):
     def layout(self) -> Layout:
         return self.mixed.layout
 
+    @property
+    def regression(self) -> Regression:
+        return self.mixed.regression
+
     def _integrate(self, position: Position, start: Effects) -> tuple[Array, Effects]:
         mixed, groups = self.mixed, self.mixed.groups
         predictors, roots = mixed.predictors(position), mixed.roots(position)
@@ -48,7 +53,11 @@ class Marginal(IntegratedTarget):
             clusters = groups.by_cluster(own, logs)
         else:
             clusters = quadrature.integrate(
-                self.rule, groups, u, lower, lambda at: mixed.log_densities(predictors, times(roots, at))
+                self.rule,
+                groups,
+                u,
+                lower,
+                lambda at: mixed.log_densities(predictors, times(roots, at)),
             )
         # The last cluster has no rows, and its integral is 1.
         return self.clones * clusters[:-1], u
@@ -86,6 +95,10 @@ class Marginal(IntegratedTarget):
     def constrain(self, position: Position) -> tuple[Array, Scalar]:
         return self.mixed.constrain(position)
 
+    def straightened(self, position: Position) -> Array:
+        own = self.regression.straightened(self.mixed.fixed(position))
+        return jnp.concatenate([own, self.constrain(position)[0][own.size :]])
+
     def position_of(self, values: Array) -> Position:
         return self.mixed.position_of(values)
 
@@ -94,7 +107,8 @@ class Marginal(IntegratedTarget):
         guesses = [each.guess() for each in self.mixed.covariances]
         peaks = {k: each.prior_peak() for k, each in enumerate(self.mixed.covariances)}
         moves = [{k: peak} for k, peak in peaks.items() if peak is not None]
-        together = [{k: peak for move in moves for k, peak in move.items()}] * (len(moves) > 1)
+        filled = {k: jnp.where(jnp.isnan(p), guesses[k], p) for move in moves for k, p in move.items()}
+        together = [filled] * (len(moves) > 1)
         return jnp.stack(
             [
                 jnp.concatenate([move.get(k, guess) for k, guess in enumerate(guesses)])
@@ -103,11 +117,11 @@ class Marginal(IntegratedTarget):
         )
 
     def start_count(self) -> Int[Array, ""]:
-        return self.mixed.regression.start_count() + len(self._covariance_starts()) - 1
+        return self.regression.start_count() + len(self._covariance_starts()) - 1
 
     def start(self, index: Int[Array, ""]) -> Position:
         covariances = self._covariance_starts()
-        fixed = self.mixed.regression.start(jnp.maximum(index - len(covariances) + 1, 0))
+        fixed = self.regression.start(jnp.maximum(index - len(covariances) + 1, 0))
         return jnp.concatenate([fixed, covariances[jnp.where(index < len(covariances), index, 0)]])
 
     def simulate(self, key: PRNGKeyArray, position: Position) -> Float[Array, " rows"]:
@@ -116,7 +130,9 @@ class Marginal(IntegratedTarget):
     def on_boundary(self, position: Position, precision: Array) -> Bool[Array, ""]:
         mixed = self.mixed
         edges = [each.on_boundary(own) for each, own in mixed.pieces(position)]
-        return jnp.array([*edges, mixed.regression.on_boundary(mixed.fixed(position), precision)]).any()
+        return jnp.array(
+            [*edges, mixed.regression.on_boundary(mixed.fixed(position), precision)]
+        ).any()
 
     def cloned(self, clones: Any, capacity: int) -> "Marginal":
         return replace(self, clones=clones, capacity=capacity)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from simplax.model.covariance import Covariance
 from simplax.model.elimination import Factor, Roots, factor
-from simplax.model.groups import Effects, Groups, Rows, Weights, pick, times
+from simplax.model.groups import Effects, Groups, Information, Rows, Weights, flatten, pick, times
 from simplax.model.layout import Layout
 from simplax.model.regression import Regression
 from simplax.target import Position, Scalar
@@ -33,7 +33,7 @@ class _Search(NamedTuple):
     """Whether a cluster's Hessian was indefinite at `u`, so that its next step must do without."""
     factor: Any
     done: Array
-    count: Array
+    steps: Array
 
 
 def positive(weights: Weights, rows: Any = True) -> Weights:
@@ -107,7 +107,9 @@ class Mixed(eqx.Module):
         groups, owners = self.groups, self.groups.cluster_of_levels()
 
         def where(clusters: Array, new: Effects, old: Effects) -> Effects:
-            return jax.tree.map(lambda at, a, b: jnp.where(pick(clusters, at), a, b), owners, new, old)
+            return jax.tree.map(
+                lambda at, a, b: jnp.where(pick(clusters, at), a, b), owners, new, old
+            )
 
         def advance(state: _Search) -> _Search:
             u = jax.tree.map(jnp.add, state.u, state.step)
@@ -130,12 +132,12 @@ class Mixed(eqx.Module):
                 accept & indefinite,
                 lower,
                 (accept & settled & ~state.cautious).all(),
-                state.count + 1,
+                state.steps + 1,
             )
 
         def unfinished(state: _Search) -> Array:
-            alive = (state.count == 0) | jnp.isfinite(state.height).all()
-            return alive & ~state.done & (state.count < _MOST_STEPS)
+            alive = (state.steps == 0) | jnp.isfinite(state.height).all()
+            return alive & ~state.done & (state.steps < _MOST_STEPS)
 
         far, no = jnp.full(groups.clusters, jnp.inf, float), jnp.zeros(groups.clusters, bool)
         none = dict.fromkeys(
@@ -156,6 +158,20 @@ class Mixed(eqx.Module):
         u, lower = self.mode(*lax.stop_gradient((predictors, roots, start)))
         _, scores, _ = self.derivatives(predictors, times(roots, u))
         return jax.tree.map(jnp.add, u, lower.solve(self.groups, self.gradient(roots, u, scores)))
+
+    def conditional_variances(self, information: Information, roots: Roots) -> Effects:
+        """Of each raw effect. It is the slope of log det H in that effect's own information."""
+        groups, to_raw = self.groups, self.by_grouping([each.to_raw for each in self.covariances])
+
+        def log_determinant(extra: Effects) -> Scalar:
+            blocks = jax.tree.map(
+                lambda t, own: jnp.einsum("ja,jb,jg->abg", t, t, own), to_raw, extra
+            )
+            return (
+                2 * flatten(factor(groups, information, roots, blocks).log_diagonal(groups)).sum()
+            )
+
+        return jax.grad(log_determinant)(groups.zeros())
 
     def simulate(self, key: PRNGKeyArray, position: Position) -> Rows:
         """New effects, and new responses."""

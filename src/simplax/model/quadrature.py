@@ -25,6 +25,11 @@ from simplax.model.groups import Effects, Groups, Rows, sum_by
 MAX_NODES = 200_000
 
 
+def is_cheap(crossed: bool, parts: tuple[tuple[int, ...], ...]) -> bool:
+    """Whether quadrature can be afforded for every draw of a posterior."""
+    return not crossed and sum(map(len, parts)) <= 4
+
+
 @dataclass(frozen=True)
 class Rule:
     """How to integrate. `points` counts nodes along each column for "quadrature", and for each
@@ -33,21 +38,27 @@ class Rule:
     name: str = "laplace"
     points: int | None = None
 
-    def settled(self, groups: Groups) -> "Rule":
+    @classmethod
+    def best(cls, groups: Groups) -> "Rule":
+        """The most exact rule that is still cheap."""
+        cheap = is_cheap(bool(groups.border), groups.parts)
+        return cls("quadrature" if cheap else "laplace").settled(bool(groups.border), groups.parts)
+
+    def settled(self, crossed: bool, parts: tuple[tuple[int, ...], ...]) -> "Rule":
         """With its number of points, if it can serve these groupings."""
         if self.name == "laplace":
             return self
-        if groups.border:
+        if crossed:
             raise ModelError(
                 f'integration="{self.name}" needs one grouping or nested ones, and these are '
                 "crossed, so their effects do not split into small integrals. Use "
                 'integration="laplace", or MCMC.'
             )
         if self.name == "qmc":
-            power = len(groups.chain)
+            power = len(parts)
             usual = {1: 1024, 2: 128, 3: 32}.get(power, 16)
         else:
-            power = sum(map(len, groups.parts))
+            power = sum(map(len, parts))
             usual = {1: 21, 2: 11, 3: 7, 4: 5}.get(power, 3)
         points = self.points or usual
         if points**power > MAX_NODES:

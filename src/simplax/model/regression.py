@@ -46,6 +46,11 @@ class Regression(Target):
         return self.coding.layout
 
     @property
+    def regression(self) -> "Regression":
+        """Itself, as a model with group terms has one too."""
+        return self
+
+    @property
     def _real(self) -> Bool[Array, " rows"]:
         return jnp.arange(self.data.working.size) < self.data.length
 
@@ -97,6 +102,9 @@ class Regression(Target):
     def constrain(self, position: Position) -> tuple[Vector, Scalar]:
         _, values, log_slopes = self.coding.decode(position)
         return values, log_slopes.sum()
+
+    def straightened(self, position: Position) -> Vector:
+        return self.coding.uncentred(self.coding.decode(position)[0])
 
     def position_of(self, values: Vector) -> Position:
         return self.coding.position_of(self.coding.coefficients_of(values))

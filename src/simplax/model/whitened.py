@@ -66,12 +66,7 @@ class Whitened(LatentTarget):
     prior_precision: Float[Array, " stretched"]
     anchor_precision: Float[Array, " stretched"]
     clones: Int[Array, ""]
-    cluster: Int[Array, " latent"]
     capacity: int = eqx.field(static=True)
-
-    @property
-    def cluster_count(self) -> int:
-        return self.capacity * self.mixed.groups.clusters
 
     def _sharpened(self, position: Position) -> tuple[Roots, Effects, Array, Factor]:
         """The roots, the factor on each column's weights and each coefficient's, and L."""
@@ -104,7 +99,9 @@ class Whitened(LatentTarget):
         position = position.at[which].add((stretch - 1) * (position - self.anchor)[which])
         change = mixed.regression.coding.decode(mixed.fixed(position))[0] - quadratic.coefficients
         score = jax.tree.map(
-            lambda at, pull, scale, cross: at + scale * pull - jnp.tensordot(each * change, cross, 1),
+            lambda at, pull, scale, cross: (
+                at + scale * pull - jnp.tensordot(each * change, cross, 1)
+            ),
             quadratic.score,
             quadratic.pull,
             factors,
@@ -128,19 +125,21 @@ class Whitened(LatentTarget):
         mixed, given = self.mixed, self._given(position)
         predictors, logs = mixed.predictors(given.position), given.lower.log_diagonal(mixed.groups)
 
-        def real(z: Array) -> Array:
+        def real(z: Array) -> tuple[Effects, Array]:
             u = self._u(given, z)
             own = jax.tree.map(lambda a, b: -(a**2) / 2 - b, u, logs)
-            return reduce(own, mixed.log_densities(predictors, times(given.roots, u)))
+            return own, mixed.log_densities(predictors, times(given.roots, u))
 
-        def spare(z: Array) -> Array:
-            return reduce(mixed.groups.split(-(z**2) / 2), None)
+        def spare(z: Array) -> tuple[Effects, Array]:
+            return mixed.groups.split(-(z**2) / 2), jnp.zeros(mixed.groups.level[0].shape)
 
-        latent = position[self.anchor.size :]
-        if self.capacity == 1:
-            return real(latent)
-        clones = jnp.arange(self.capacity) < self.clones, latent.reshape(self.capacity, -1)
-        return lax.map(lambda clone: lax.cond(clone[0], real, spare, clone[1]), clones).ravel()
+        def clone(inputs: tuple[Array, Array]) -> Array:
+            # The branch also keeps XLA from fusing the sum into the kernel, which then runs
+            # without vectors and takes five times as long.
+            return reduce(*lax.cond(inputs[0] < self.clones, real, spare, inputs[1]))
+
+        latent = position[self.anchor.size :].reshape(self.capacity, -1)
+        return lax.map(clone, (jnp.arange(self.capacity), latent)).ravel()
 
     def log_likelihood(self, position: Position) -> Float[Array, " clusters"]:
         return self._over_clones(position, self.mixed.groups.by_cluster)
@@ -164,10 +163,6 @@ class Whitened(LatentTarget):
         given = self._given(position)
         u = self._u(given, position[self.anchor.size :])
         return flatten(self.mixed.raw(times(given.roots, u)))
-
-    def at_integrated(self, position: Position, z: Array) -> Array:
-        """`latent_values` at a position of the integrated model."""
-        return self.latent_values(jnp.concatenate([self.from_integrated(position)[0], z]))
 
     def start(self, index: Int[Array, ""]) -> Position:
         return jnp.concatenate([self.anchor, jnp.zeros(self.cluster.size)])
@@ -211,8 +206,13 @@ def whiten(mixed: Mixed, anchor: Position, clones: Array, capacity: int) -> Whit
     least = mixed.regression.defaults.sd**-2
     prior = jnp.fmax(bend, least)[which]
     owners = groups.cluster_of_levels()
-    cluster = flatten(jax.tree.map(lambda own, at: 0 * own.astype(at.dtype) + at, groups.zeros(), owners))
-    cluster = (cluster + groups.clusters * jnp.arange(capacity, dtype=cluster.dtype)[:, None]).ravel()
-    target = Whitened(mixed, anchor, _expand(mixed, anchor), prior, prior, clones, cluster, capacity)
+    cluster = flatten(
+        jax.tree.map(lambda own, at: 0 * own.astype(at.dtype) + at, groups.zeros(), owners)
+    )
+    cluster = (
+        cluster + groups.clusters * jnp.arange(capacity, dtype=cluster.dtype)[:, None]
+    ).ravel()
+    count, quadratic = capacity * groups.clusters, _expand(mixed, anchor)
+    target = Whitened(cluster, count, mixed, anchor, quadratic, prior, prior, clones, capacity)
     roots, _, each, lower = target._sharpened(anchor)
     return eqx.tree_at(lambda t: t.anchor_precision, target, target._precision(roots, each, lower))

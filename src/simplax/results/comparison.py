@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 from simplax.assess import criteria, evidence, nesting
 from simplax.assess.criteria import CRITERIA, EVIDENCE
 from simplax.errors import USABLE, DataError, ModelError, listed
+from simplax.model.quadrature import is_cheap
 from simplax.outcomes import Outcomes
 from simplax.results.fit import Fit
 from simplax.results.fits import Fits
@@ -70,30 +71,51 @@ def _checked(fits: Sequence[Fit]) -> None:
 
 
 def _on_defaults(outcomes: Outcomes) -> str:
-    coder = outcomes.coder
-    names = [name for name in coder.names if name not in coder.specification.priors]
+    names = outcomes.coder.defaulted
     return f"rests on default priors, for {listed(names, 6)}" if names else ""
 
 
-def _score(fit: Fit, name: str) -> tuple[Any, float, str]:
+def _caveats(outcomes: Outcomes) -> list[str]:
+    """What a marginal likelihood rests on."""
+    layout = outcomes.coder.layout
+    rough = layout.terms and not is_cheap(
+        outcomes.datasets.membership.crossed, layout.varying_parts
+    )
+    texts = _on_defaults(outcomes), "rests on the Laplace approximation" * bool(rough)
+    return list(filter(None, texts))
+
+
+def _score(fit: Fit, name: str, rows: criteria.Pointwise) -> tuple[Any, float, str]:
     """A criterion's terms (or for the evidence, itself), its parameters, and any warning."""
     fitted, warnings = fit._fitted, [f"the fit is {fit.status}"] * (fit.status not in USABLE)
     if name == EVIDENCE:
-        warnings.append(_on_defaults(fit._outcomes))
-        return fit.marginal_likelihood(), np.nan, "; ".join(filter(None, warnings))
-    rows = fitted.remember(criteria.pointwise)
+        return fit.marginal_likelihood(), np.nan, "; ".join(warnings + _caveats(fit._outcomes))
     if name in criteria.LOO and (count := criteria.doubtful_rows(fitted, rows)):
-        warnings.append(f"Pareto k is too high in {count} of {fit.nobs} rows")
-    return *rows.terms(name, fitted.layout.dimension), "; ".join(warnings)
+        unit = "rows" if len(rows.mean) == fit.nobs else "groups"
+        warnings.append(f"Pareto k is too high in {count} of {len(rows.mean)} {unit}")
+    return *rows.terms(name, fitted.layout.dimension, fit.nobs), "; ".join(warnings)
+
+
+def _pointwise(fits: Sequence[Fit], likelihood: str | None) -> tuple[list[criteria.Pointwise], str]:
+    """Each fit's terms, for rows or sets of rows that all share, and the name of the likelihood."""
+    views = [fit._fitted for fit in fits]
+    if criteria.is_marginal([fit._outcomes for fit in fits], likelihood):
+        units = criteria.common_units(views)
+        return [criteria.marginal(view, units) for view in views], "marginal"
+    return [view.remember(criteria.pointwise) for view in views], "conditional"
 
 
 def compare(
-    fits: Mapping[str, Fit] | Iterable[Fit], criteria: str | Sequence[str] | None = None
+    fits: Mapping[str, Fit] | Iterable[Fit],
+    criteria: str | Sequence[str] | None = None,
+    *,
+    likelihood: str | None = None,
 ) -> pd.DataFrame:
     """One table of criteria for fits of the same rows, the best model first under each.
 
     `difference` is from that best model, and standard errors are over the rows; those of
-    "log_marginal_likelihood", which must be asked for, are Monte Carlo errors.
+    "log_marginal_likelihood", which must be asked for, are Monte Carlo errors. With group terms,
+    `likelihood` is "conditional" on the effects (MCMC's default) or "marginal" (always, for ML).
     """
     from simplax.assess.criteria import chosen, standard_error
 
@@ -101,9 +123,11 @@ def compare(
         raise ModelError("Give the fits in one list, as in sx.compare([first, second]).")
     named = _named(fits if isinstance(fits, Mapping | Fit) else list(fits))
     _checked(list(named.values()))
-    table = []
-    for name in chosen(criteria, next(iter(named.values()))._outcomes.bayesian):
-        scores = {model: _score(fit, name) for model, fit in named.items()}
+    names = chosen(criteria, next(iter(named.values()))._outcomes.bayesian)
+    terms, kind = _pointwise(list(named.values()), likelihood)
+    grouped, table = any(fit._coder.layout.terms for fit in named.values()), []
+    for name in names:
+        scores = {m: _score(named[m], name, rows) for m, rows in zip(named, terms, strict=True)}
         values = {m: own.log if name == EVIDENCE else own.sum() for m, (own, *_) in scores.items()}
         order = pd.Series(values).sort_values(
             ascending=not CRITERIA[name].higher_is_better, kind="stable"
@@ -125,6 +149,7 @@ def compare(
                     "difference_se": errors[1],
                     "parameters": float(parameters),
                     "scale": CRITERIA[name].scale,
+                    **({"likelihood": "marginal" if name == EVIDENCE else kind} if grouped else {}),
                     "warning": warning,
                 }
             )
@@ -133,6 +158,9 @@ def compare(
 
 def likelihood_ratio(first: Fit, second: Fit) -> pd.Series:
     """The test of one ML fit against a larger one that contains it, given in either order.
+
+    A variance of zero is on the edge of its range, so a test that adds one refers the statistic
+    to an even mixture of chi-squares on df - 1 and df. With several, that is conservative.
 
     >>> from simplax import Model
     >>> data = {"x": [0, 1, 2, 3, 4, 5, 6, 7], "y": [.21, .30, .28, .45, .52, .49, .66, .71]}
@@ -146,9 +174,19 @@ def likelihood_ratio(first: Fit, second: Fit) -> pd.Series:
     for fit in (small, large):
         if fit.status not in USABLE:
             raise DataError(f"One fit is {fit.status}, so it has no maximum: {fit.reason}.")
-    df = nesting.extra_parameters(small._fitted, large._fitted)
-    statistic = max(2 * (large.loglik - small.loglik), 0)
-    return pd.Series({"statistic": statistic, "df": df, "p_value": chdtrc(df, statistic)})
+    df, variances = nesting.extra_parameters(small._fitted, large._fitted)
+    if small._coder.layout.terms and small.method != large.method:
+        raise ModelError(
+            f"One fit is by {small.method} and one by {large.method}, so their likelihoods differ "
+            "in their errors too. Fit both in one way."
+        )
+    statistic = 2 * (large.loglik - small.loglik)
+    statistic *= statistic > 1e-8
+    result = {"statistic": abs(statistic), "df": df, "p_value": chdtrc(df, abs(statistic))}
+    if variances:
+        fewer = chdtrc(df - 1, statistic) if df > 1 and statistic else float(not statistic)
+        result |= {"p_value": (result["p_value"] + fewer) / 2, "variances_at_zero": variances}
+    return pd.Series(result)
 
 
 def bayes_factor(first: Fit | Fits, second: Fit | Fits) -> pd.Series | pd.DataFrame:
@@ -171,7 +209,7 @@ def bayes_factor(first: Fit | Fits, second: Fit | Fits) -> pd.Series | pd.DataFr
     notes = [
         f"the {which} model {text}"
         for which, each in (("first", first), ("second", second))
-        if (text := _on_defaults(each._outcomes))
+        for text in _caveats(each._outcomes)
     ]
     usable = np.all([np.isin(np.array(each.status, str), USABLE) for each in (first, second)], 0)
     with np.errstate(over="ignore"):

@@ -3,14 +3,15 @@
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from simplax.assess import bootstrap, criteria, effects, evidence, residuals, simulation, summaries
 from simplax.assess.effects import Variables
-from simplax.assess.fitted import Fitted
+from simplax.assess.fitted import Fitted, Scene
+from simplax.assess.grouped import require_groups, view_of
 from simplax.assess.predict import predict, predict_response
 from simplax.assess.quantities import Quantity
 from simplax.errors import Status, probability
@@ -45,7 +46,7 @@ class Fit:
 
     @cached_property
     def _fitted(self) -> Fitted:
-        return Fitted(self._outcomes, self._index)
+        return view_of(self._outcomes, self._index)
 
     def _require(self, bayesian: bool, name: str) -> None:
         if self._outcomes.bayesian != bayesian:
@@ -107,6 +108,7 @@ class Fit:
         what: str = "mean",
         level: float = 0.95,
         *,
+        groups: str | None = None,
         p: float | None = None,
         threshold: float | None = None,
     ) -> pd.DataFrame:
@@ -115,12 +117,25 @@ class Fit:
         `what` is "mean" (masses included), "median", "variance", "quantile" (with `p`),
         "exceedance" (P(Y > `threshold`)), or a parameter of the family, such as "mu". With
         "response", the sd and the interval are those of a new observation.
+
+        With group terms, `groups` says whose prediction it is: each row's own group ("known", the
+        default, where an unseen level gets a new effect), a "new" group, the "typical" group
+        whose effects are zero, or the "population" of all groups.
         """
         level = probability("level", level)
         if what == "response" and p is None and threshold is None:
-            return predict_response(self._fitted, data, level)
+            return predict_response(self._drawn_scene(data, groups), level)
         quantity = Quantity.named(self._coder.specification, what, p, threshold, ["response"])
-        return predict(self._fitted, data, quantity, level)
+        return predict(self._fitted.scene(data, groups), quantity, level)
+
+    def _drawn_scene(self, data: frames.Table, groups: str | None) -> Scene:
+        """A response drawn from the population is one from a new group."""
+        return self._fitted.scene(data, "new" if groups == "population" else groups)
+
+    def group_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """Each level's effects: posterior means, or for ML the empirical Bayes modes."""
+        fitted = require_groups(self._fitted, "group_effects")
+        return fitted.effects_table(probability("level", level))
 
     def effects(
         self,
@@ -131,6 +146,7 @@ class Fit:
         data: frames.Table = None,
         by: str | None = None,
         pairwise: bool = False,
+        groups: str | None = None,
         p: float | None = None,
         threshold: float | None = None,
     ) -> pd.DataFrame:
@@ -142,7 +158,7 @@ class Fit:
         """
         quantity = Quantity.named(self._coder.specification, what, p, threshold)
         level = probability("level", level)
-        return effects.effects(self._fitted, variables, data, by, pairwise, quantity, level)
+        return effects.effects(self._fitted, variables, data, by, groups, pairwise, quantity, level)
 
     def margins(
         self,
@@ -152,30 +168,40 @@ class Fit:
         *,
         data: frames.Table = None,
         by: str | None = None,
+        groups: str | None = None,
         p: float | None = None,
         threshold: float | None = None,
     ) -> pd.DataFrame:
         """Average predictions, with all rows set to each level, quartile or given value in turn."""
         quantity = Quantity.named(self._coder.specification, what, p, threshold)
         level = probability("level", level)
-        return effects.margins(self._fitted, variables, data, by, quantity, level)
+        return effects.margins(self._fitted, variables, data, by, groups, quantity, level)
 
-    def criteria(self, names: str | Sequence[str] | None = None) -> pd.DataFrame:
-        """Information criteria, each with its standard error over the rows, and its scale."""
+    def criteria(
+        self, names: str | Sequence[str] | None = None, *, likelihood: str | None = None
+    ) -> pd.DataFrame:
+        """Information criteria, as `simplax.compare` gives them."""
         from simplax.results.comparison import compare
 
-        table = compare({"": self}, names).droplevel("model")
+        table = compare({"": self}, names, likelihood=likelihood).droplevel("model")
         return table.drop(columns=["difference", "difference_se"])
 
-    def pointwise(self) -> pd.DataFrame:
-        """Each row's log-likelihood at the estimate; for MCMC also its elpd and Pareto k."""
-        rows = self._fitted.remember(criteria.pointwise)
+    def pointwise(self, *, likelihood: str | None = None) -> pd.DataFrame:
+        """Each row's log-likelihood at the estimate; for MCMC also its elpd and Pareto k.
+
+        A marginal likelihood has a term for each outermost group instead.
+        """
+        fitted: Any = self._fitted
+        if criteria.is_marginal([self._outcomes], likelihood):
+            rows, index = criteria.marginal(fitted, fitted.clusters), fitted.cluster_names
+        else:
+            rows, index = fitted.remember(criteria.pointwise), self.data.index
         columns = {"loglik": rows.at_estimate}
         if self._outcomes.bayesian:
             names = "lppd", "elpd_waic", "elpd_loo"
-            columns |= {name: rows.terms(name, 0)[0] for name in names}
+            columns |= {name: rows.terms(name, 0, self.nobs)[0] for name in names}
             columns["pareto_k"] = rows.pareto_k
-        return pd.DataFrame(columns, self.data.index)
+        return pd.DataFrame(columns, index)
 
     def marginal_likelihood(self) -> Evidence:
         """Its log and Monte Carlo error, by bridge sampling."""
@@ -192,6 +218,10 @@ class Fit:
     def convergence(self) -> pd.DataFrame:
         """Geweke's and Heidelberger and Welch's tests of each chain, beside R-hat and the ESS."""
         return summaries.convergence(self._fitted)
+
+    def cloning(self) -> pd.DataFrame:
+        """Data cloning's check: in an identified model, every variance falls as 1 / clones."""
+        return summaries.cloning(self._fitted)
 
     def profile(self, parameters: str | Sequence[str] | None = None) -> pd.DataFrame:
         """Each parameter's profile deviance, at values out to the ends of a 99.9% interval."""
@@ -227,10 +257,15 @@ class Fit:
         return residuals.order_statistics(self._fitted, draws, probability("level", level), seed)
 
     def simulate(
-        self, data: frames.Table = None, *, draws: int = 100, seed: int | None = None
+        self,
+        data: frames.Table = None,
+        *,
+        draws: int = 100,
+        groups: str | None = None,
+        seed: int | None = None,
     ) -> pd.DataFrame:
         """New responses, one column for each draw: posterior predictive, or at the MLE."""
-        return simulation.simulate(self._fitted, data, draws, seed)
+        return simulation.simulate(self._drawn_scene(data, groups), draws, seed)
 
     @property
     def plot(self) -> "Pictures":

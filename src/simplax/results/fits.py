@@ -59,10 +59,16 @@ class Fits:
             }
         )
 
-    def criteria(self, names: str | Sequence[str] | None = None) -> pd.DataFrame:
+    def criteria(
+        self, names: str | Sequence[str] | None = None, *, likelihood: str | None = None
+    ) -> pd.DataFrame:
         """One row for each data set, and one column for each criterion."""
         chosen = criteria.chosen(names, self._outcomes.bayesian)
-        return criteria.totals(self._outcomes, chosen).set_axis(self.labels)
+        table = criteria.totals(self._outcomes, chosen, likelihood).set_axis(self.labels)
+        if self._outcomes.coder.layout.terms:
+            marginal = criteria.is_marginal([self._outcomes], likelihood)
+            table["likelihood"] = "marginal" if marginal else "conditional"
+        return table
 
     def marginal_likelihood(self) -> pd.DataFrame:
         """For each data set, its log and Monte Carlo error, by bridge sampling."""

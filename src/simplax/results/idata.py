@@ -10,9 +10,10 @@ from jaxtyping import Float
 from xarray.core import indexing
 
 from simplax.assess import criteria, simulation
-from simplax.assess.fitted import Fitted
+from simplax.assess.fitted import Fitted, check_size
+from simplax.assess.grouped import Grouped
 from simplax.assess.propagation import row_blocks
-from simplax.formula import checks
+from simplax.formula import checks, groupings
 from simplax.formula.coder import Coder
 
 Draws = Float[np.ndarray, "parameters chains draws"]
@@ -23,22 +24,57 @@ def _sample_coordinates(chains: int, draws: int) -> dict[str, Any]:
     return {"chain": np.arange(chains), "draw": np.arange(draws)}
 
 
+def _variables(coder: Coder) -> dict[str, tuple[list[int], list[str] | None]]:
+    """For each variable, its places among the parameters, and its terms unless it is a constant."""
+    found: dict[str, Any] = {
+        name: (list(range(where.start, where.stop)), terms)
+        for (name, terms), where in zip(coder.terms.items(), coder.layout.slices, strict=True)
+    }
+    for place in range(len(coder.layout.owners), coder.layout.dimension):
+        kind, _, term = coder.names[place][:-1].partition("(")
+        places, terms = found.setdefault(kind.replace(".", "_"), ([], []))
+        places.append(place)
+        terms.append(term)
+    return found
+
+
 def parameters(coder: Coder, draws: Draws) -> xr.Dataset:
-    """A variable for each parameter of the family. Coefficients lie along `mu_term` and so on."""
-    values, variables = np.moveaxis(draws, 0, -1).copy(), {}
-    for (name, terms), where in zip(coder.terms.items(), coder.layout.slices, strict=True):
+    """`mu`, `phi`, `mu_sd` and so on, with their terms along `mu_term` and the like."""
+    values, variables = np.moveaxis(draws, 0, -1), {}
+    for name, (places, terms) in _variables(coder).items():
         variables[name] = (
-            xr.DataArray(values[..., where], {f"{name}_term": terms}, (*_SAMPLE, f"{name}_term"))
+            xr.DataArray(values[..., places], {f"{name}_term": terms}, (*_SAMPLE, f"{name}_term"))
             if terms
-            else xr.DataArray(values[..., where.start], dims=_SAMPLE)
+            else xr.DataArray(values[..., places[0]].copy(), dims=_SAMPLE)
         )
     return xr.Dataset(variables, _sample_coordinates(*draws.shape[1:]))
 
 
 def draws_of(coder: Coder, dataset: xr.Dataset) -> Draws:
     """The inverse of `parameters`."""
-    pieces = [np.atleast_3d(dataset[name].to_numpy()) for name in coder.terms]
-    return np.moveaxis(np.concatenate(pieces, axis=-1), -1, 0).astype(float)
+    values = np.empty((*(dataset.sizes[name] for name in _SAMPLE), coder.layout.dimension))
+    for name, (places, _) in _variables(coder).items():
+        values[..., places] = np.atleast_3d(dataset[name].to_numpy())
+    return np.moveaxis(values, -1, 0)
+
+
+def _effects(fitted: Fitted) -> dict[str, xr.DataArray]:
+    """For a grouping `site`, `site_effect` along `site_effect_term` and `site_level`."""
+    if not isinstance(fitted, Grouped):
+        return {}
+    draws, found = np.moveaxis(fitted.outcomes.effects[fitted.index], 0, -1), {}
+    for (grouping, terms), levels in zip(fitted.coder.effects.items(), fitted.levels, strict=True):
+        name = _without_slash(grouping)
+        own, draws = np.split(draws, [len(terms) * len(levels)], axis=-1)
+        coordinates = {f"{name}_effect_term": terms, f"{name}_level": groupings.names(levels)}
+        shaped = own.reshape(*own.shape[:2], len(terms), -1).astype(float)
+        found[f"{name}_effect"] = xr.DataArray(shaped, coordinates, (*_SAMPLE, *coordinates))
+    return found
+
+
+def _without_slash(name: str) -> str:
+    """netCDF takes one for a path."""
+    return name.replace("/", "\N{DIVISION SLASH}")
 
 
 class _Deferred(xr.backends.BackendArray):
@@ -61,8 +97,7 @@ class _Deferred(xr.backends.BackendArray):
 
 def by_row(coder: Coder, index: Any, values: Any) -> xr.Dataset:
     """One variable, named for the response, whose last axis is the rows."""
-    # netCDF takes a slash for a path.
-    name = coder.specification.response.text.replace("/", "\N{DIVISION SLASH}")
+    name = _without_slash(coder.specification.response.text)
     name += "_" * (name in (*_SAMPLE, "row"))
     sample = _sample_coordinates(*values.shape[:2]) if len(values.shape) > 1 else {}
     variable = xr.Variable((*sample, "row"), values)
@@ -89,7 +124,7 @@ def posterior_tree(fitted: Fitted) -> xr.DataTree:
 
     def deferred(compute: Callable[[], np.ndarray]) -> xr.Dataset:
         def shaped() -> np.ndarray:
-            simulation.check_size(count, rows)
+            check_size(count, rows)
             return compute().T.reshape(shape)
 
         shape = (*draws.shape[1:], rows)
@@ -98,7 +133,7 @@ def posterior_tree(fitted: Fitted) -> xr.DataTree:
 
     attributes = {"inference_library": "simplax", "sampler": fitted.outcomes.sampler[fitted.index]}
     groups = {
-        "posterior": parameters(coder, draws).assign_attrs(attributes),
+        "posterior": parameters(coder, draws).assign(_effects(fitted)).assign_attrs(attributes),
         "log_likelihood": deferred(log_likelihood),
         "posterior_predictive": deferred(replicates),
         "observed_data": observed(coder, fitted.frame),

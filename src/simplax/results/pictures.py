@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from scipy.special import chdtri
 
 from simplax.assess import effects, residuals, simulation, summaries
-from simplax.assess.fitted import Fitted, predictors, some_rows
+from simplax.assess.fitted import Fitted, check_size, predictors, some_rows
+from simplax.assess.grouped import require_groups
 from simplax.assess.predict import predict
 from simplax.assess.quantities import Quantity, evaluate
 from simplax.errors import ModelError, check_names, probability
@@ -87,12 +88,14 @@ class Pictures:
         level: float = 0.95,
         *,
         by: str | None = None,
+        groups: str | None = None,
         p: float | None = None,
         threshold: float | None = None,
     ) -> Figure:
         """A quantity of `Fit.predict` along each variable, with a curve for each value of `by`.
 
         The other numbers stay at their medians, and the other factors at their commonest levels.
+        With group terms, the curve is of the "typical" group unless `groups` says otherwise.
         """
         specification = self._specification
         if variables is None:
@@ -104,13 +107,20 @@ class Pictures:
         quantity = Quantity.named(specification, what, p, threshold)
         figure, axes = panels.grid(len(variables))
         for own, variable in zip(axes, variables, strict=True):
-            self._effect(own, variable, by, quantity, probability("level", level))
+            self._effect(own, variable, by, quantity, probability("level", level), groups)
         return figure
 
     def _effect(
-        self, axes: Axes, variable: str, by: str | None, quantity: Quantity, level: float
+        self,
+        axes: Axes,
+        variable: str,
+        by: str | None,
+        quantity: Quantity,
+        level: float,
+        groups: str | None = None,
     ) -> None:
         fitted, frame = self._fitted, self._fitted.frame
+        groups = groups or ("typical" if fitted.layout.terms else None)
         levels, column = effects.levels_of(fitted, variable), frame[variable]
         values = levels or np.linspace(column.min(), column.max(), 100)
         x = np.arange(len(values)) if levels else np.asarray(values)
@@ -131,7 +141,10 @@ class Pictures:
         lines = []
         for value, colour, shift in zip(curves, colours, shifts * bool(levels), strict=False):
             rows = pd.DataFrame(held | ({} if by is None else {by: value}) | {variable: values})
-            table, name = predict(fitted, rows, quantity, level), f"{by} = {label(value)}"
+            table, name = (
+                predict(fitted.scene(rows, groups), quantity, level),
+                f"{by} = {label(value)}",
+            )
             if over_data and by_levels:
                 own = (frame[by] == value).to_numpy()
                 panels.points(axes, places[own] + shift, fitted.response[own], colour)
@@ -149,7 +162,8 @@ class Pictures:
         others = [f"{k} = {label(v, 4)}" for k, v in held.items() if k not in (variable, by)]
         where = ", ".join(others)
         where = f"at {where}" if len(where) < 55 else "at typical values of the other covariates"
-        title = f"{quantity.label}, {100 * level:g}% interval" + f"\n{where}" * bool(others)
+        whose = {None: "", "population": " in the population"}.get(groups, f" in a {groups} group")
+        title = f"{quantity.label}{whose}, {100 * level:g}% interval" + f"\n{where}" * bool(others)
         axes.set(xlabel=variable, ylabel=self._response if over_data else quantity.label)
         axes.set_title(title, fontsize=9)
 
@@ -194,7 +208,7 @@ class Pictures:
         import xarray as xr
 
         fitted = self._fitted
-        count = simulation.check_size(draws, len(fitted.working))
+        count = check_size(draws, len(fitted.working))
         working = simulation.replicates(fitted, count, fitted.stream(seed, "simulate"))
         kept = panels.spaced(len(working), 1000)
         new = self._specification.from_working(np.sort(working, axis=0)[kept]).T
@@ -265,6 +279,48 @@ class Pictures:
             axes.axhline(chdtri(1, 1 - cut), color="0.6", lw=0.8, label=f"{100 * cut:g}% limit")
             axes.set(xlabel=name, ylabel="Deviance", ylim=(-0.3, 11))
         all_axes[0].legend(frameon=False, fontsize=8, loc="upper center")
+        return figure
+
+    @panels.style
+    def group_effects(self, level: float = 0.95) -> Figure:
+        """Each level's effect with its interval, in order of size."""
+        table = require_groups(self._fitted, "This picture").effects_table(
+            probability("level", level)
+        )
+        terms = list(table.groupby(["grouping", "term"], sort=False))
+        figure, all_axes = panels.grid(len(terms), 4.2, 4.2)
+        for axes, ((grouping, term), rows) in zip(all_axes, terms, strict=True):
+            own = rows.sort_values("estimate").iloc[panels.spaced(len(rows), 300)]
+            y = np.arange(len(own))
+            axes.hlines(
+                y, own["lower"], own["upper"], color=panels.FIT, linewidth=min(1.5, 60 / len(y))
+            )
+            axes.plot(
+                own["estimate"], y, "o", color=panels.FIT, markersize=min(4, 1 + 100 / len(y))
+            )
+            axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
+            names = [name[:24] for name in own.index.get_level_values("level")] * (len(y) <= 30)
+            axes.set_yticks(y[: len(names)], names)
+            axes.set(xlabel=f"Effect on {term}, {100 * level:g}% interval", ylabel=grouping)
+        return figure
+
+    @panels.style
+    def cloning(self) -> Figure:
+        """Each variance and the largest eigenvalue against the clones, beside the 1 / K line."""
+        table = summaries.cloning(self._fitted)
+        figure, (left, right) = panels.grid(2, 4.8, 3.6)
+        # If not all can be shown, those that fall the least matter the most.
+        slowest = table.iloc[-1, 2:].nlargest(10).index
+        for axes, names in ((left, list(slowest)), (right, ["largest_eigenvalue"])):
+            lines = axes.loglog(table.index, table[names], "o-", markersize=3, linewidth=0.9)
+            lines += axes.loglog(table.index, table["if_identified"], "k--", linewidth=1.2)
+            axes.legend(lines, [*names, "1 / K"], frameon=False, fontsize=7, loc="lower left")
+            axes.minorticks_off()
+            axes.set_xticks(table.index, map(str, table.index))
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.set(xlabel="Clones, K", ylim=(0.5 * table.min().min(), 2 * table.max().max()))
+        left.set(title="Variances", ylabel=f"Share of that at K = {table.index[0]}")
+        right.set(title="Largest eigenvalue of the covariance")
         return figure
 
     def __repr__(self) -> str:

@@ -16,10 +16,9 @@ from simplax.errors import DataError, ModelError, Status, to_table
 from simplax.formula import limits
 from simplax.formula.coder import Coder
 from simplax.formula.datasets import Datasets
-from simplax.formula.priors import as_distribution
+from simplax.formula.group_priors import as_prior
 from simplax.formula.specification import Specification
 from simplax.inference.methods import as_method
-from simplax.model.laws import Law
 from simplax.model.priors import Prior
 from simplax.outcomes import Outcomes
 from simplax.report.files import write_whole
@@ -37,7 +36,7 @@ _LABELS = ("reason", "sampler")
 
 def _is_its_text(prior: Prior) -> bool:
     try:
-        again = Law.of(as_distribution(prior.text, "a prior"))
+        again = as_prior(prior.name, prior.text).law
     except ModelError:
         return False
     (first, shape), (second, other_shape) = map(jax.tree.flatten, (prior.law, again))
@@ -76,6 +75,10 @@ def save(outcomes: Outcomes, index: int, seed: int, path: str | os.PathLike[str]
     variables = {name: ("parameter", values[index]) for name, values in outcomes.columns.items()}
     variables |= {name: (dims, getattr(outcomes, name)[index]) for name, dims in _ARRAYS.items()}  # type: ignore[misc]
     variables["data"] = "byte", _packed(datasets.frame.iloc[datasets.rows(index)])
+    if outcomes.effects[index] is not None:
+        variables["effects"] = ("effect", "chain", "draw"), outcomes.effects[index]  # type: ignore[assignment]
+    if outcomes.cloned.size:
+        variables["cloned"] = ("clones", *_ARRAYS["covariance"]), outcomes.cloned[index]  # type: ignore[assignment]
     attributes = {
         "simplax_format_version": FORMAT_VERSION,
         "simplax_version": version("simplax"),
@@ -143,4 +146,11 @@ def _restore(record: Any, tree: xr.DataTree) -> tuple[Outcomes, int]:
     outcomes.lost_priors = {name: str(text) for name, text in record["described_priors"].items()}
     if outcomes.bayesian:
         outcomes.draws[0] = idata.draws_of(coder, tree["posterior"].to_dataset())
+    if outcomes.bayesian and coder.layout.terms:
+        count = datasets.membership.counts[:, 0] @ [len(own) for own in datasets.varying]
+        outcomes.effects[0] = (
+            arrays["effects"].to_numpy().reshape(count, *outcomes.draws[0].shape[1:])
+        )
+    if outcomes.cloned.size:
+        outcomes.cloned[0] = arrays["cloned"].to_numpy()
     return outcomes, int(record["seed"])

@@ -1,18 +1,16 @@
 """One way of fitting a condition's data sets, and the truths that its parameters are scored by."""
 
-from dataclasses import asdict
-
 import numpy as np
 import pandas as pd
 
 from simplax import runtime
 from simplax.assess import criteria, summaries
-from simplax.errors import ModelError, check_names, number, unknown
+from simplax.errors import ModelError, to_table, check_names, number, unknown
 from simplax.families import as_family
 from simplax.formula import checks
 from simplax.formula.datasets import Datasets
 from simplax.formula.specification import Specification
-from simplax.inference.methods import MCMC, as_method
+from simplax.inference.methods import MCMC, ML, as_method
 from simplax.outcomes import Outcomes
 from simplax.study.inheritance import inherited
 from simplax.study.settings import Settings, check_keys, named, section
@@ -58,8 +56,8 @@ class Analysis:
         )
         if family.bounded and true.family.bounded and same_response:
             specification = Specification(*arguments, response="logit")
-        self.coder = truth.code(specification)
-        if isinstance(self.method, MCMC):
+        self.coder = truth.code(specification, self.method if isinstance(self.method, ML) else None)
+        if not isinstance(self.method, ML):
             self.coder.priors  # noqa: B018 (a prior that cannot be used is refused before any run)
 
         names = self.coder.names
@@ -68,11 +66,13 @@ class Analysis:
         check_names("parameter in null", nulls, names)
         truths = inherited(truth, self.coder) if same_response else {}
         truths |= {name: _target(name, target, truth) for name, target in targets.items()}
-        tested = {name: 0.0 for name in names if "." in name}
+        # No interval for an sd can be relied on to hold 0, so an sd has no usual null.
+        scales = zip(names, self.coder.layout.scales, strict=True)
+        tested = {name: 0.0 for name, scale in scales if "." in name and scale.lower < 0}
         tested |= {name: number(f"null.{name}", value) for name, value in nulls.items()}
         self.description = {
             **describe_model(specification),
-            "method": {"name": self.method.name, **asdict(self.method)},
+            "method": {key: value for key, value in to_table(self.method).items() if value is not None},
             "priors": {name: prior.text for name, prior in specification.priors.items()},
             "parameters": [
                 {"name": name, "truth": truths.get(name), "null": tested.get(name)}
@@ -87,6 +87,7 @@ class Analysis:
         replicates: np.ndarray,
         level: float,
         progress: runtime.Progress,
+        keep_effects: bool,
     ) -> Outcomes:
         """Fit the data sets that `Truth.simulate` returned."""
         specification, truth = self.coder.specification, self.truth
@@ -97,7 +98,7 @@ class Analysis:
         # A response that the truth leaves undefined is out of range, not missing.
         datasets.reason[datasets.reason == checks.MISSING] = checks.UNDEFINED
         streams = runtime.streams(replicates, truth.id, "fit", self.name)
-        return Outcomes(datasets, self.method, streams, level).run(progress)
+        return Outcomes(datasets, self.method, streams, level).run(progress, keep_effects)
 
 
 def require_comparable(analyses: list[Analysis], names: list[str]) -> None:

@@ -1,6 +1,7 @@
 """Which true value, if any, scores each fitted parameter."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -29,8 +30,10 @@ def inherited(truth: Truth, fitted: Coder) -> dict[str, float]:
         predictor = np.array(numbers) @ np.asarray(true.first_designs[place].columns)
         # A constant is an intercept under the identity link.
         source, target = (IDENTITY if each.constant else each.link for each in (true_part, part))
+        if true_part.link == part.link:
+            found |= _group_values(truth, fitted, name)
         if source != target:
-            if np.ptp(predictor) > 0 or _offsets(true, name):
+            if np.ptp(predictor) > 0 or _offsets(true, name) or _variances(true, name):
                 continue
             with runtime.float64():
                 predictor = np.asarray(target.forward(source.inverse(jnp.asarray(predictor))))
@@ -50,6 +53,26 @@ def inherited(truth: Truth, fitted: Coder) -> dict[str, float]:
             if math.isfinite(values.get(term, math.nan)):
                 found[full] = values[term]
     return found
+
+
+def _variances(coder: Coder, parameter: str) -> dict[Any, str]:
+    return {key: name for key, name in coder.variances.items() if key[0] == parameter}
+
+
+def _group_values(truth: Truth, fitted: Coder, parameter: str) -> dict[str, float]:
+    """The sds and correlations keep their meaning if the fit has all that the truth has.
+
+    A further one is then 0. A correlation has no value where one of its sds is 0.
+    """
+    true, own = _variances(truth.coder, parameter), _variances(fitted, parameter)
+    values = {key: truth.values[name] for key, name in true.items()}
+    if any(value and key not in own for key, value in values.items()):
+        return {}
+    return {
+        name: values.get(key, 0.0)
+        for key, name in own.items()
+        if len(key[2]) == 1 or all(values.get((*key[:2], frozenset([each]))) for each in key[2])
+    }
 
 
 def _restated(predictor: np.ndarray, columns: np.ndarray) -> list[float] | None:

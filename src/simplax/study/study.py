@@ -40,7 +40,8 @@ class Condition(NamedTuple):
     @property
     def batch(self) -> int:
         """The replicates in one task, and so in one file. It bounds the memory of a run."""
-        return int(np.clip(2**18 // self.truth.n, 1, 512))
+        grouped = any(each.coder.layout.terms for each in self.analyses)
+        return int(np.clip(2**18 // (8 if grouped else 1) // self.truth.n, 1, 512))
 
 
 class Study:
@@ -195,7 +196,7 @@ class Study:
                 frame, working = condition.truth.simulate(numbers)
                 tables = []
                 for each in condition.analyses:
-                    outcomes = each.run(frame, working, numbers, self.level, report)
+                    outcomes = each.run(frame, working, numbers, self.level, report, bool(self.criteria))
                     tables.append(self._table(condition, each, numbers, outcomes))
                 store.write(condition.id, numbers[0], pa.concat_tables(tables))
 

@@ -11,23 +11,28 @@ from formulaic.utils.stateful_transforms import stateful_transform
 from jaxtyping import Array
 
 from simplax import runtime
-from simplax.errors import ModelError, check_names, listed, number, whole_number
+from simplax.assess.grouped import draw_effects
+from simplax.errors import ModelError, unknown, check_names, listed, number, whole_number
 from simplax.formula import checks, frames
 from simplax.formula.coder import Coder
 from simplax.formula.datasets import gather, padded_rows
 from simplax.formula.expressions import FUNCTIONS
 from simplax.formula.specification import Specification
 from simplax.model.layout import Design, Layout, padded_length
+from simplax.formula.groupings import Membership
+from simplax.inference.methods import ML
+from simplax.model.covariance import covariance_of
+from simplax.model.quadrature import Rule
+from simplax.study.grouping import Cells
 from simplax.programs import Program
 from simplax.study.settings import Settings, check_keys, is_list, named, section
 from simplax.study.sources import Source
 
 _VALUES, _TABLES = (
-    ("formula", "bounds", "n", "fixed"),
-    ("links", "values", "covariates", "contamination"),
+    ("formula", "bounds", "n", "group_size", "fixed"),
+    ("links", "values", "covariates", "groups", "contamination"),
 )
 KEYS = (*_VALUES, *_TABLES, "family")
-MAX_ROWS = 10**7
 
 # Fresh covariates may fall outside the knots that a condition has frozen.
 _SPLINE = stateful_transform(functools.partial(basis_spline.__wrapped__, extrapolation="extend"))
@@ -50,6 +55,17 @@ def formulas(value: Any) -> list[str]:
     return list(value) if is_list(value) else [value]
 
 
+def _covariates(settings: Settings) -> tuple[Settings, dict[str, str]]:
+    """Each covariate's source, and the grouping of those that are drawn once for each group."""
+    per = {key[:-4]: value for key, value in settings.items() if key.endswith(".per")}
+    sources = {key: value for key, value in settings.items() if not key.endswith(".per")}
+    for name in per:
+        if f"{name}.from" not in sources:
+            raise ModelError(f'covariates.{name} needs a source: {{ from = "Normal(0, 1)", per = ... }}.')
+        sources[name] = sources.pop(f"{name}.from")
+    return sources, per
+
+
 def describe_model(specification: Specification) -> dict[str, Any]:
     """A model's structure, the same however its formulas are spaced or ordered."""
     return {
@@ -67,12 +83,11 @@ class Truth:
     def __init__(self, settings: Settings, seed: int) -> None:
         self.settings, self._seed = settings, seed
         check_keys(settings, "[truth]", _VALUES, _TABLES, ["family"])
-        for key in ("formula", "family", "n"):
+        for key in ("formula", "family"):
             if named(settings, key) is None:
                 raise ModelError(f"The truth has no {key}. Set it under [truth] or in the grid.")
-        self.n = whole_number("n", settings["n"], 2)
-        if self.n > MAX_ROWS:
-            raise ModelError(f"n is {self.n:,}, and the limit is {MAX_ROWS:,}.")
+        cells = Cells(settings)
+        self.n, self._cells = cells.n, cells.columns()
         self.specification = specification = Specification(
             formulas(settings["formula"]),
             named(settings, "family"),
@@ -82,13 +97,16 @@ class Truth:
         self.response = specification.response.text
         if (
             specification.response.columns != [self.response]
-            or self.response in specification.covariates
+            or self.response in specification.covariates + specification.grouping_columns
         ):
             raise ModelError(
                 f"The truth's response must be a name of its own, not {self.response!r}."
             )
 
-        covariates = section(settings, "covariates")
+        covariates, self._per = _covariates(section(settings, "covariates"))
+        check_names("grouping in per", self._per.values(), self._cells)
+        if twice := sorted(covariates.keys() & self._cells):
+            raise ModelError(f"{listed(twice)} is in both covariates and groups. Keep it in one.")
         self._covariates = {
             name: Source(value, f"covariates.{name}") for name, value in covariates.items()
         }
@@ -107,11 +125,7 @@ class Truth:
                 f"The truth has no value for {listed(absent)}. Set each in values or the grid."
             )
         self.values = {name: number(name, values[name]) for name in self.coder.names}
-        for (name, value), scale in zip(self.values.items(), self.coder.layout.scales, strict=True):
-            if not scale.lower < value < scale.upper:
-                raise ModelError(
-                    f"{name} is {value:g}. It must lie between {scale.lower:g} and {scale.upper:g}."
-                )
+        self._check_values()
         coupled = {name: self.values[name] for name in specification.family.coupled}
         if not specification.family.admits(*coupled.values()):
             raise ModelError(f"The values {coupled} leave the interior no probability.")
@@ -120,11 +134,41 @@ class Truth:
             **describe_model(specification),
             "n": self.n,
             "values": self.values,
-            "covariates": {name: source.text for name, source in self._covariates.items()},
+            **cells.description,
+            "covariates": {
+                name: source.text + f" per {self._per.get(name)}" * (name in self._per)
+                for name, source in self._covariates.items()
+            },
             "fixed": self._fixed,
             "contamination": self._outlier_source and [self._outliers, self._outlier_source.text],
         }
         self.id = runtime.fingerprint(seed, self.description)
+
+    def _check_values(self) -> None:
+        layout = self.coder.layout
+        for place, ((name, value), scale) in enumerate(
+            zip(self.values.items(), layout.scales, strict=True)
+        ):
+            # A group term's sd may be 0, and its correlation -1 or 1.
+            on_edge = place >= len(layout.owners) and value in (scale.lower, scale.upper)
+            if not (scale.lower < value < scale.upper or on_edge):
+                raise ModelError(
+                    f"{name} is {value:g}. It must lie between {scale.lower:g} and {scale.upper:g}."
+                )
+        for term, where in zip(layout.terms, layout.term_slices, strict=True):
+            values = np.array([1.0] * term.size + [*self.values.values()][where][term.size :])
+            if np.linalg.eigvalsh(covariance_of(term, values, np))[0] < -1e-12:
+                raise ModelError(
+                    f"No effects can have the correlations {listed(self.coder.names[where][term.size :])} "
+                    "together. Make them weaker."
+                )
+
+    def _draw(self, name: str, streams: runtime.Streams) -> np.ndarray:
+        """A covariate's value in each row, for each stream."""
+        if name not in self._per:
+            return self._covariates[name].draw(streams, self.n)
+        level = self._cells[self._per[name]]
+        return self._covariates[name].draw(streams, level.max())[:, level - 1]
 
     def _contamination(self, settings: Settings) -> tuple[int, Source | None]:
         check_names("setting of contamination", settings, ("share", "from"))
@@ -150,22 +194,48 @@ class Truth:
 
     def _shared(self, name: str) -> np.ndarray:
         """The one draw of a covariate that all conditions of this size have in common."""
-        source = self._covariates[name]
-        return source.draw(
-            runtime.streams(np.zeros(1), self._seed, name, source.text, self.n), self.n
-        )[0]
+        labels = self._seed, name, self._covariates[name].text, self.n
+        return self._draw(name, runtime.streams(np.zeros(1), *labels))[0]
 
-    def code(self, specification: Specification) -> Coder:
+    def code(self, specification: Specification, method: ML | None = None) -> Coder:
         """Freeze a model's levels, knots and scalings on one draw of the covariates."""
-        check_names("covariate", specification.covariates, self._covariates)
-        columns = {}
-        for name in specification.covariates:
+        names = [*specification.covariates, *specification.grouping_columns]
+        if absent := [name for name in names if name not in self._covariates | self._cells]:
+            kind = "covariate" if absent[0] in specification.covariates else "grouping"
+            hint = f" Set its number of levels, as in groups = {{ {absent[0]} = 20 }}."
+            message = unknown(kind, absent[0], self._covariates | self._cells)
+            raise ModelError(message + hint * (kind == "grouping"))
+        columns = {name: self._cells[name] for name in names if name in self._cells}
+        for name in set(names) - set(self._cells):
             columns[name], levels = self._shared(name), self._covariates[name].levels
             if levels is not None and name not in self._fixed:
                 columns[name] = np.append(columns[name][len(levels) :], levels)[-self.n :]
         frame = frames.plain(pd.DataFrame(columns, pd.RangeIndex(self.n)), specification.labels)
         checks.require_none(checks.covariate_faults(specification, frame))
-        return Coder(specification, frame, {**FUNCTIONS, "bs": _SPLINE})
+        coder = Coder(specification, frame, {**FUNCTIONS, "bs": _SPLINE})
+        if specification.groupings:
+            membership = Membership(specification.groupings, frame, np.array([self.n]))
+            membership.require_small_border(coder.layout)
+            if method is not None:
+                rule = Rule(method.integration, method.points)
+                rule.settled(membership.crossed, coder.layout.varying_parts)
+        return coder
+
+    def _with_effects(self, frame: pd.DataFrame, replicates: np.ndarray) -> tuple[Design, ...]:
+        """The designs of some data sets, with their drawn group effects among the offsets."""
+        layout, designs = self.coder.layout, list(self.coder.designs(frame))
+        counts, values = np.full(len(replicates), self.n), np.array([*self.values.values()])
+        membership = Membership(self.specification.groupings, frame, counts)
+        owner, normal = np.arange(len(replicates)).repeat(self.n), Source("Normal(0, 1)", "")
+        for each, (name, terms) in enumerate(self.coder.effects.items()):
+            streams = [runtime.streams(replicates, self.id, "effect", name, term) for term in terms]
+            # A stream's first numbers depend on how many are drawn, so that must not vary.
+            z = np.array([normal.draw(own, self.n).T for own in streams])
+            effects = draw_effects(layout, each, values[:, None], z)[:, membership.level[each], owner]
+            shifts = effects * self.coder.varying(frame)[each]
+            for part, shift in zip(layout.varying_parts[each], shifts, strict=True):
+                designs[part] = designs[part]._replace(offset=designs[part].shift + shift)
+        return tuple(designs)
 
     def simulate(self, replicates: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
         """The numbered data sets, one below the other, and their responses on the working scale."""
@@ -173,19 +243,21 @@ class Truth:
         columns = {
             name: np.tile(self._shared(name), count)
             if name in self._fixed
-            else source.draw(runtime.streams(replicates, self.id, "covariate", name), n).ravel()
-            for name, source in self._covariates.items()
-        }
+            else self._draw(name, runtime.streams(replicates, self.id, "covariate", name)).ravel()
+            for name in self._covariates
+        } | {name: np.tile(level, count) for name, level in self._cells.items()}
         frame = pd.DataFrame(columns, pd.RangeIndex(count * n))
-        covariates = frames.plain(frame[specification.covariates], specification.labels)
+        used = [name for name in specification.columns if name != self.response]
+        covariates = frames.plain(frame[used], specification.labels)
         rows = padded_rows(n * np.arange(count), np.full(count, n), padded_length(n))
-        designs = gather(self.coder.designs(covariates), rows)
+        designs = gather(self._with_effects(covariates, replicates), rows)
         streams = runtime.streams(replicates, self.id, "response")
-        values = np.array(list(self.values.values()))
+        layout = self.coder.layout.fixed
+        values = np.array(list(self.values.values()))[: layout.dimension]
 
         def draw(chunk: runtime.Chunk) -> np.ndarray:
             arguments = *chunk.select((designs, streams)), chunk.active, values
-            return chunk.trim(_simulate(*arguments, layout=self.coder.layout))[:, :n]
+            return chunk.trim(_simulate(*arguments, layout=layout))[:, :n]
 
         working = np.concatenate([draw(chunk) for chunk in runtime.chunks(designs)])
         y = specification.from_working(working).copy()
