@@ -23,6 +23,7 @@ def blocks(page, language):
         ("docs/models.md", "mu.soil[T.sand]"),
         ("docs/files.md", "São João"),
         ("docs/analysis.md", "sand - clay"),
+        ("docs/groups.md", "variances_at_zero"),
         ("docs/studies.md", "Gamma(50, 1)"),
         ("docs/inference.md", "['ok' 'ok' 'ok']"),
     ],
@@ -35,11 +36,12 @@ def test_python_examples(page, expected, tmp_path, capsys, monkeypatch):
     assert expected in capsys.readouterr().out
 
 
-def test_the_study_file(tmp_path, capsys):
-    (text,) = blocks("docs/studies.md", "toml")
+@pytest.mark.parametrize(("page", "fits"), [("studies", "4,000"), ("groups", "400")])
+def test_the_study_file(page, fits, tmp_path, capsys):
+    (text,) = blocks(f"docs/{page}.md", "toml")
     (tmp_path / "study.toml").write_text(text)
     assert main(["study", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 0
-    assert "4,000 fits" in capsys.readouterr().out
+    assert f"{fits} fits" in capsys.readouterr().out
 
 
 def test_the_anxiety_example(capsys):

@@ -3,9 +3,14 @@
 import argparse
 import sys
 
-from validation import calibration, published, trials
+from validation import calibration, mixed, published, trials
 
-CHECKS = {"recovery": published.main, "calibration": calibration.main, "trials": trials.main}
+CHECKS = {
+    "recovery": published.main,
+    "calibration": calibration.main,
+    "mixed": mixed.main,
+    "trials": trials.main,
+}
 
 parser = argparse.ArgumentParser(prog="scripts/validate", description=__doc__)
 parser.add_argument("checks", nargs="*", metavar="CHECK", help=", ".join(CHECKS))

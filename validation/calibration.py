@@ -16,6 +16,18 @@ _INVERSE_LINKS = {"logit": expit, "cloglog": stats.gumbel_l.cdf, "identity": np.
 _THINNED = 99
 
 
+def rank_of_truth(truth, draws):
+    """For each quantity, how many of 99 evenly spaced draws lie below its true value."""
+    flat = draws.reshape(len(draws), -1)
+    return (flat[:, :: flat.shape[1] // _THINNED][:, :_THINNED] < np.c_[truth]).sum(axis=1)
+
+
+def uniformity(ranks):
+    """For each quantity, the p-value of a chi-squared test that its ranks are uniform."""
+    bins = [np.bincount(column // 5, minlength=20) for column in np.transpose(ranks)]
+    return stats.chisquare(bins, axis=1).pvalue
+
+
 def rank_p_values(family, link, n, count, sampler="auto"):
     """A chi-squared test of uniform ranks for each parameter, and the share of fits that failed.
 
@@ -48,7 +60,7 @@ def rank_p_values(family, link, n, count, sampler="auto"):
     for fit, truth, table in zip(fits, truths.T, tables, strict=True):
         if fit.status == "ok":
             draws = reference.draws_of(fit).reshape(len(laws), -1)
-            values = np.column_stack([truth, draws[:, :: draws.shape[1] // _THINNED][:, :_THINNED]])
+            values = np.column_stack([truth, draws])
             eta = values[::2, None] + values[1::2, None] * table["x"][:, None]
             with np.errstate(divide="ignore"):
                 location = eta[0] if link != "cloglog" else np.log(np.expm1(np.exp(eta[0])))
@@ -56,9 +68,8 @@ def rank_p_values(family, link, n, count, sampler="auto"):
                 axis=0
             )
             values = np.vstack([values, loglik])
-            ranks.append((values[:, 1:] < values[:, :1]).sum(axis=1))
-    bins = [np.bincount(column // 5, minlength=20) for column in np.transpose(ranks)]
-    return stats.chisquare(bins, axis=1).pvalue, 1 - len(ranks) / count
+            ranks.append(rank_of_truth(values[:, 0], values[:, 1:]))
+    return uniformity(ranks), 1 - len(ranks) / count
 
 
 def main(count=2000):

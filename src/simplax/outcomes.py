@@ -92,7 +92,9 @@ class Outcomes:
     def rule(self, groups: Groups) -> Rule:
         """How this fit's likelihood integrates its effects."""
         if isinstance(self.method, ML):
-            return Rule(self.method.integration, self.method.points).settled(bool(groups.border), groups.parts)
+            return Rule(self.method.integration, self.method.points).settled(
+                bool(groups.border), groups.parts
+            )
         return Rule.best(groups)
 
     def run(

@@ -30,7 +30,7 @@ from simplax.formula.specification import Specification
         (["~ x"], {}, "one name before"),
         (["y / 100 ~ x"], {}, r"I\(y / 100\)"),
         (["y ~ x | z"], {}, "its own formula"),
-        (["y ~ x + (1 | g)"], {}, "group term"),
+        (["y ~ x + x * (1 | g)"], {}, "group term"),
         (["y ~ x + ("], {}, "Cannot read"),
         (["y ~ x - offset(w)"], {}, r"offset\(-w\)"),
         (["y ~ I(x^2)"], {}, r"x\*\*2"),

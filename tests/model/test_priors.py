@@ -121,7 +121,7 @@ def target_of(model, frame):
     datasets = Datasets.code(model._specification, frame, np.array([len(frame)]))
     coder = datasets.coder
     return runtime.take(
-        build_batch(coder.layout, coder.priors, datasets.batch(np.array([0]), 64))[0], 0
+        build_batch(coder.layout, coder.priors, *datasets.batch(np.array([0])))[0], 0
     )
 
 

@@ -225,8 +225,8 @@ class Grouped(Fitted):
         present = wanted if table is None else frames.present(table, wanted)
         if groups == "known" and present != wanted:
             raise DataError(
-                f"The data have no column {listed(name for name in wanted if name not in present)}. "
-                'Add it, or say whose prediction you want: groups="typical", "population" or "new".'
+                f"The data have no column {listed(sorted(set(wanted) - set(present)))}. Add it, "
+                'or say whose prediction you want: groups="typical", "population" or "new".'
             )
         frame, mask, index = self.new_rows(table, present if groups != "population" else [])
         view = copy.copy(self) if groups != "population" else _Averaged(self)
@@ -281,7 +281,7 @@ class Grouped(Fitted):
 
 
 class _Averaged(Fitted):
-    """A fit whose quantities are those of the population: of a row from a group chosen at random."""
+    """A fit whose quantities are the population's: those of a row from a random group."""
 
     simple = False
 

@@ -47,5 +47,8 @@ def extra_parameters(small: Fitted, large: Fitted) -> tuple[int, int]:
         raise refusal("the group terms of the smaller are not among those of the larger")
     if small.layout.dimension == large.layout.dimension:
         raise ModelError("The two fits are of the same model, so there is nothing to test.")
-    sds = sum(len(columns) == 1 for *_, columns in large.coder.variances.keys() - small.coder.variances.keys())
+    sds = sum(
+        len(columns) == 1
+        for *_, columns in large.coder.variances.keys() - small.coder.variances.keys()
+    )
     return large.layout.dimension - small.layout.dimension, sds

@@ -10,7 +10,8 @@ from typing import Any
 from simplax.errors import USABLE, DataError, FitWarning, ModelError, probability
 
 _FLAGS = {
-    r'\b(missing|decimal|sheet|method|response|integration)="([^"]*)"(?: to the model)?': r'--\1 "\2"',
+    r'\b(missing|decimal|sheet|method|response|integration)="([^"]*)"': r'--\1 "\2"',
+    r'(--missing "drop") to the model': r"\1",
     r"\bencoding=": "--encoding",
     r"\bbounds=\(([^,()]+), ([^,()]+)\)": r"--bounds \1 \2",
     r'sx\.Inflated\("(\w+)", at=\[(\d)(?:,( \d))?\]\)': r'"\1" with --inflate \2\3',

@@ -157,7 +157,7 @@ def _build_each(
 def build_batch(
     layout: Layout, priors: ModelPriors, data: Data, groups: Groups | None
 ) -> tuple[Any, np.ndarray]:
-    """The targets of a batch, and for each part and group term whether its columns are dependent."""
+    """The targets of a batch, and whether each part and group term has dependent columns."""
 
     def run(chunk: runtime.Chunk) -> Any:
         arguments = *chunk.select((data, groups)), chunk.active, priors

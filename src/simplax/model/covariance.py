@@ -160,7 +160,7 @@ class Covariance(eqx.Module):
         if (scale := self.priors.wishart_scale) is not None:
             peaks = jnp.sqrt(jnp.diagonal(scale) / self.priors.concentration)
         elif self.priors.scalars.given[:size].any() and (survey := self.priors.scalars.survey):
-            peaks = survey.peaks[:size, 0]
+            peaks = jnp.asarray(survey.peaks)[:size, 0]
         else:
             return None
         moved = held.at[:size].set(jnp.where(jnp.isnan(peaks), held[:size], peaks))

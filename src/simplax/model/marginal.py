@@ -107,7 +107,9 @@ class Marginal(IntegratedTarget):
         guesses = [each.guess() for each in self.mixed.covariances]
         peaks = {k: each.prior_peak() for k, each in enumerate(self.mixed.covariances)}
         moves = [{k: peak} for k, peak in peaks.items() if peak is not None]
-        filled = {k: jnp.where(jnp.isnan(p), guesses[k], p) for move in moves for k, p in move.items()}
+        filled = {
+            k: jnp.where(jnp.isnan(p), guesses[k], p) for move in moves for k, p in move.items()
+        }
         together = [filled] * (len(moves) > 1)
         return jnp.stack(
             [

@@ -76,9 +76,10 @@ def _nodes(rule: Rule, dimension: int) -> tuple[np.ndarray, np.ndarray]:
     if rule.name == "qmc":
         from scipy.stats import qmc
 
-        # Sobol's points, moved to the middles of their cells, and their mirror images.
-        power = math.ceil(math.log2(rule.points / 2))
-        half = ndtri(qmc.Sobol(dimension, scramble=False).random_base2(power) + 2.0 ** -(power + 2))
+        # One fixed scrambling of Sobol's points, with their mirror images and exact variances.
+        power = math.ceil(math.log2(max(rule.points / 2, dimension)))
+        half = ndtri(qmc.Sobol(dimension, rng=0).random_base2(power))
+        half = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
         nodes, weights = np.vstack([half, -half]), np.ones(2 * len(half))
     else:
         line, own = np.polynomial.hermite_e.hermegauss(rule.points)

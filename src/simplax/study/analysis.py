@@ -5,7 +5,7 @@ import pandas as pd
 
 from simplax import runtime
 from simplax.assess import criteria, summaries
-from simplax.errors import ModelError, to_table, check_names, number, unknown
+from simplax.errors import ModelError, check_names, number, to_table, unknown
 from simplax.families import as_family
 from simplax.formula import checks
 from simplax.formula.datasets import Datasets
@@ -72,7 +72,9 @@ class Analysis:
         tested |= {name: number(f"null.{name}", value) for name, value in nulls.items()}
         self.description = {
             **describe_model(specification),
-            "method": {key: value for key, value in to_table(self.method).items() if value is not None},
+            "method": {
+                key: value for key, value in to_table(self.method).items() if value is not None
+            },
             "priors": {name: prior.text for name, prior in specification.priors.items()},
             "parameters": [
                 {"name": name, "truth": truths.get(name), "null": tested.get(name)}

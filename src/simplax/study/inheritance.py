@@ -14,7 +14,8 @@ from simplax.study.truth import Truth
 
 def inherited(truth: Truth, fitted: Coder) -> dict[str, float]:
     """The true value of each fitted parameter whose family, link and meaning are the truth's."""
-    true, found = truth.coder, {}
+    true = truth.coder
+    found: dict[str, float] = {}
     families = true.layout.family, fitted.layout.family
     if len({(family.name, family.interior.name, *family.masses) for family in families}) > 1:
         return {}

@@ -196,7 +196,9 @@ class Study:
                 frame, working = condition.truth.simulate(numbers)
                 tables = []
                 for each in condition.analyses:
-                    outcomes = each.run(frame, working, numbers, self.level, report, bool(self.criteria))
+                    outcomes = each.run(
+                        frame, working, numbers, self.level, report, bool(self.criteria)
+                    )
                     tables.append(self._table(condition, each, numbers, outcomes))
                 store.write(condition.id, numbers[0], pa.concat_tables(tables))
 

@@ -12,19 +12,19 @@ from jaxtyping import Array
 
 from simplax import runtime
 from simplax.assess.grouped import draw_effects
-from simplax.errors import ModelError, unknown, check_names, listed, number, whole_number
+from simplax.errors import ModelError, check_names, listed, number, unknown
 from simplax.formula import checks, frames
 from simplax.formula.coder import Coder
 from simplax.formula.datasets import gather, padded_rows
 from simplax.formula.expressions import FUNCTIONS
-from simplax.formula.specification import Specification
-from simplax.model.layout import Design, Layout, padded_length
 from simplax.formula.groupings import Membership
+from simplax.formula.specification import Specification
 from simplax.inference.methods import ML
 from simplax.model.covariance import covariance_of
+from simplax.model.layout import Design, Layout, padded_length
 from simplax.model.quadrature import Rule
-from simplax.study.grouping import Cells
 from simplax.programs import Program
+from simplax.study.grouping import Cells
 from simplax.study.settings import Settings, check_keys, is_list, named, section
 from simplax.study.sources import Source
 
@@ -61,7 +61,9 @@ def _covariates(settings: Settings) -> tuple[Settings, dict[str, str]]:
     sources = {key: value for key, value in settings.items() if not key.endswith(".per")}
     for name in per:
         if f"{name}.from" not in sources:
-            raise ModelError(f'covariates.{name} needs a source: {{ from = "Normal(0, 1)", per = ... }}.')
+            raise ModelError(
+                f'covariates.{name} needs a source: {{ from = "Normal(0, 1)", per = ... }}.'
+            )
         sources[name] = sources.pop(f"{name}.from")
     return sources, per
 
@@ -158,10 +160,8 @@ class Truth:
         for term, where in zip(layout.terms, layout.term_slices, strict=True):
             values = np.array([1.0] * term.size + [*self.values.values()][where][term.size :])
             if np.linalg.eigvalsh(covariance_of(term, values, np))[0] < -1e-12:
-                raise ModelError(
-                    f"No effects can have the correlations {listed(self.coder.names[where][term.size :])} "
-                    "together. Make them weaker."
-                )
+                names = listed(self.coder.names[where][term.size :])
+                raise ModelError(f"No effects can have such correlations: {names}. Weaken them.")
 
     def _draw(self, name: str, streams: runtime.Streams) -> np.ndarray:
         """A covariate's value in each row, for each stream."""
@@ -231,7 +231,9 @@ class Truth:
             streams = [runtime.streams(replicates, self.id, "effect", name, term) for term in terms]
             # A stream's first numbers depend on how many are drawn, so that must not vary.
             z = np.array([normal.draw(own, self.n).T for own in streams])
-            effects = draw_effects(layout, each, values[:, None], z)[:, membership.level[each], owner]
+            effects = draw_effects(layout, each, values[:, None], z)[
+                :, membership.level[each], owner
+            ]
             shifts = effects * self.coder.varying(frame)[each]
             for part, shift in zip(layout.varying_parts[each], shifts, strict=True):
                 designs[part] = designs[part]._replace(offset=designs[part].shift + shift)
