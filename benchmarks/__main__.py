@@ -4,6 +4,7 @@ On an accelerator the peer is vmapped NumPyro on the same device, and times are 
 """
 
 import argparse
+import itertools
 import json
 import os
 import platform
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import time
 from importlib.metadata import version
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,8 @@ import numpy as np
 from benchmarks import workloads
 
 OURS, PEERS = sys.executable, os.environ.get("PEERS_PYTHON", sys.executable)
+RSCRIPT = os.environ.get("PEERS_RSCRIPT")
+WATER = Path("../shared/data/water_quality_parana.csv")
 CORES = sorted(os.sched_getaffinity(0))
 DEVICE, DEVICE_NAME = (
     subprocess.check_output(
@@ -49,7 +53,7 @@ def run(python, *arguments, cache=None, cores=1):
         environment.pop("JAX_COMPILATION_CACHE_DIR", None)
         start = time.perf_counter()
         process = subprocess.Popen(
-            [python, "-m", *map(str, arguments)],
+            [python, *["-m"] * (python != RSCRIPT), *map(str, arguments)],
             env=environment,
             stdout=subprocess.PIPE,
             stderr=errors,
@@ -70,6 +74,8 @@ def compare(workload, method, count, target, peers):
     def measure(python, runner, *arguments):
         # An ML run lasts about a second, so both sides get the best of three.
         command = python, f"benchmarks.run_{runner}", workload, *arguments
+        if runner == "glmmTMB":
+            command = RSCRIPT, "benchmarks/run_glmmtmb.R", *arguments
         outputs = [run(*command).output for _ in range(3 if method == "ml" else 1)]
         return min(
             (json.loads(text.splitlines()[-1]) for text in outputs), key=lambda row: row["cost"]
@@ -101,7 +107,16 @@ def fits():
     compare("W1", "mcmc", 2000, "6x", [("numpyro", "loop", 200), ("nutpie", 200)])
     compare("W2", "mcmc", 500, "15x", [("nutpie", 40), ("numpyro", "loop", 20)])
     compare("W3", "mcmc", 1, "10x", [("nutpie", 1)])
+    compare("W4", "mcmc", 100, "6x", [("nutpie", 30)])
     compare("W2", "ml", 5000, "15x", [("statsmodels", 500)])
+    if not RSCRIPT:
+        print("\nPEERS_RSCRIPT is not set, so glmmTMB is left out.")
+        return
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        tables = enumerate(workloads.replicates("W4", 20))
+        rows = [np.column_stack([*table.values(), 0 * table["g"] + k]) for k, table in tables]
+        np.savetxt(file.name, np.vstack(rows), "%.17g", ",", header="y,x,g,replicate", comments="")
+        compare("W4", "ml", 500, "30x", [("glmmTMB", file.name)])
 
 
 def process():
@@ -162,12 +177,47 @@ def analysis():
     )
 
 
+def groups():
+    print(
+        "| Groups | Method | Status | Fit, s | per row, µs | Whole process, s | Peak memory, MB |"
+    )
+    print("|---|---|---|--:|--:|--:|--:|")
+    sizes = [(50, 10, ""), (500, 4, ""), (5000, 20, ""), (500, 4, "nested"), (5000, 20, "nested")]
+    with tempfile.TemporaryDirectory() as cache:
+        for (count, rows, nested), method in itertools.product(sizes, ("ml", "mcmc")):
+            command = OURS, "benchmarks.run_groups", method, count, rows
+            first, warm = (run(*command, fits, nested, cache=cache) for fits in (2, 1))
+            status, sampler, seconds = first.output.split("|")
+            cells = [
+                f"{count:,} of {rows}{', in fives' * bool(nested)}",
+                f"{method.upper()} {sampler}".strip(),
+                status,
+                f"{float(seconds):.3g} | {1e6 * float(seconds) / count / rows:.2g}",
+                f"{warm.seconds:.1f} | {max(first.megabytes, warm.megabytes):.0f}",
+            ]
+            print(f"| {' | '.join(cells)} |")
+    if not (RSCRIPT and WATER.exists()):
+        print(f"\nCloning is left out. It needs PEERS_RSCRIPT, and {WATER}.")
+        return
+    ours = json.loads(run(OURS, "benchmarks.run_cloning", WATER).output)
+    theirs = json.loads(run(RSCRIPT, "benchmarks/run_jags.R", WATER, 4000, 1000).output)
+    if (np.abs(np.subtract(ours["estimate"], theirs["estimate"])) / ours["sd"]).max() > 0.25:
+        sys.exit(f"JAGS and simplax disagree: {theirs} and {ours}")
+    print(
+        f"\nCloning the water data: {ours['cost']:.1f} s after compiling for {ours['compile']:.0f} "
+        f"s, against {theirs['cost']:.0f} s for JAGS. "
+        f"That is {theirs['cost'] / ours['cost']:.0f}x (target 10x)."
+    )
+
+
 def others():
     for runner in ("others", "straggler"):
         print(run(OURS, f"benchmarks.run_{runner}").output)
 
 
-SECTIONS = {section.__name__: section for section in (fits, process, study, analysis, others)}
+SECTIONS = {
+    section.__name__: section for section in (fits, process, study, analysis, groups, others)
+}
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
 sys.stdout.reconfigure(line_buffering=True)

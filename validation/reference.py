@@ -143,7 +143,7 @@ def errors(draws, exact):
 
 
 def draws_of(fit):
-    """The draws of a fit's parameters through its public interface, as (parameters, chains, draws)."""
+    """A fit's draws through its public interface, as (parameters, chains, draws)."""
     variables = [each for each in fit.idata["posterior"].data_vars.values() if each.ndim < 4]
     return np.concatenate([np.atleast_3d(each.values) for each in variables], axis=2).transpose(
         2, 0, 1

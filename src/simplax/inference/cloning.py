@@ -12,7 +12,7 @@ from jaxtyping import Float
 from simplax import runtime
 from simplax.diagnostics import Statistics
 from simplax.errors import Status
-from simplax.inference.ladder import sample
+from simplax.inference.ladder import RUNGS, sample
 from simplax.inference.methods import CLONE_SPAN, MCMC, DataCloning
 from simplax.inference.modes import curvature
 from simplax.target import Target
@@ -51,6 +51,8 @@ def clone(
             runtime.take(targets, index).cloned(np.full(len(index), copies), method.clones[-1]),
             MCMC(method.ess if last else min(method.ess, _DIAGNOSTIC_ESS), method.chains),
             runtime.streams(streams[index], "clones", copies),
+            # The check needs only rough variances, and NUTS would crawl along a ridge.
+            rungs=[rung for rung in RUNGS if last or rung.name != "nuts"],
             progress=lambda done, share=share: progress(done * share),
         )
         result = result or _empty(count, len(clones), found.statistics.estimate.shape[1])

@@ -108,7 +108,7 @@ class IndependenceChains:
     _program = _advance
     _least_pilots = 1
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, heavy: bool = False) -> None:
         targets, active, modes, streams, chains = job
         self._targets, self._streams = targets, streams
         self._proposal = proposals.around(modes)
@@ -129,6 +129,8 @@ class IndependenceChains:
                 old: Any = self._proposal, self.efficiency, self._pilot_largest
                 new = runtime.choose(active, _refit(active, self._proposal, *fresh), Tuning(*old))
                 self._proposal, self.efficiency, self._pilot_largest = new
+            if heavy:
+                self._proposal = self._proposal._replace(shares=proposals.around(modes).shares)
             light = self._proposal.shares[:, 0] == proposals.SHARES[0, 0]
             unsettled = ~light & ((pilot == 0) | ~(self._pilot_largest < WEIGHT_LIMIT / 2))
             active = active & (unsettled | (pilot + 1 < self._least_pilots))

@@ -1,5 +1,6 @@
 """The sampler ladder: run the chains, judge each replicate, and pass the failures up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -29,8 +30,17 @@ class Independence:
         return AlternatingChains(job) if latent else IndependenceChains(job)
 
 
+@dataclass(frozen=True)
+class HeavyAlternation(Independence):
+    """A second try with latent coordinates, as a pilot seldom sees the long tail of a group sd."""
+
+    def warm_up(self, job: Job) -> Chains:
+        return AlternatingChains(job, heavy=True)
+
+
 RUNGS: tuple[Rung, ...] = (
     Independence(),
+    HeavyAlternation(),
     Hamiltonian("hmc", patience=8, windows=(1, 1), acceptance=0.85),
     Hamiltonian("nuts", patience=20, windows=(1, 1, 2, 4), acceptance=0.9),
     Hamiltonian("nuts", patience=20, windows=(1, 1, 2, 4, 6), acceptance=0.99),
@@ -93,6 +103,7 @@ def sample(
     *,
     level: float = 0.95,
     latent: bool = False,
+    rungs: Sequence[Rung] = RUNGS,
     progress: runtime.Progress = lambda done: None,
 ) -> Posteriors:
     """Sample the posterior of each target in a batch.
@@ -104,8 +115,9 @@ def sample(
     numbers = np.arange(runtime.batch_size(targets))
     streams = seed if isinstance(seed, np.ndarray) else runtime.streams(numbers, seed)
     climb = _Climb(targets, method or MCMC(), streams, level, latent, progress)
-    for rung in RUNGS:
-        if climb.method.sampler in ("auto", rung.name):
+    for rung in rungs:
+        suits = isinstance(climb.targets, LatentTarget) or not isinstance(rung, HeavyAlternation)
+        if suits and climb.method.sampler in ("auto", rung.name):
             list(runtime.parallel(partial(climb.attempt, rung), climb.pending()))
     climb.report(numbers, 1)
     return climb.results

@@ -91,9 +91,9 @@ class Whitened(LatentTarget):
         left = jnp.maximum(whole - each[which] ** 2 * lost, 1e-12 * whole)
         return self.clones * left + self.prior_precision
 
+    @jax.jit
     def _given(self, position: Position) -> _Given:
         mixed, quadratic, which = self.mixed, self.quadratic, _stretched(self.mixed)
-        position = position[: self.anchor.size]
         roots, factors, each, lower = self._sharpened(position)
         stretch = jnp.sqrt(self.anchor_precision / self._precision(roots, each, lower))
         position = position.at[which].add((stretch - 1) * (position - self.anchor)[which])
@@ -122,7 +122,7 @@ class Whitened(LatentTarget):
 
     def _over_clones(self, position: Position, reduce: Any) -> Array:
         """`reduce` of a term for each effect and one for each row, in every clone."""
-        mixed, given = self.mixed, self._given(position)
+        mixed, given = self.mixed, self._given(position[: self.anchor.size])
         predictors, logs = mixed.predictors(given.position), given.lower.log_diagonal(mixed.groups)
 
         def real(z: Array) -> tuple[Effects, Array]:
@@ -150,17 +150,17 @@ class Whitened(LatentTarget):
         ).sum()
 
     def log_prior(self, position: Position) -> Scalar:
-        return self.mixed.log_prior(self._given(position).position)
+        return self.mixed.log_prior(self._given(position[: self.anchor.size]).position)
 
     def constrain(self, position: Position) -> tuple[Array, Scalar]:
-        given = self._given(position)
+        given = self._given(position[: self.anchor.size])
         values, log_slope = self.mixed.constrain(given.position)
         return values, log_slope + given.log_slope
 
     def latent_values(self, position: Position) -> Array:
         if self.capacity > 1:
             return jnp.zeros(0)
-        given = self._given(position)
+        given = self._given(position[: self.anchor.size])
         u = self._u(given, position[self.anchor.size :])
         return flatten(self.mixed.raw(times(given.roots, u)))
 

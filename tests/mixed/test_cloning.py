@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import simplax as sx
+
+pytestmark = pytest.mark.slow
+
+
+def test_table_6():
+    path = Path(__file__).parents[3] / "shared" / "data" / "water_quality_parana.csv"
+    if not path.exists():
+        pytest.skip("the papers' data are not at ../shared/data")
+    formula = "water_quality_index ~ C(location, Treatment('upstream')) + C(quarter)"
+    model = sx.Model(f"{formula} + (1|power_plant:quarter)", family="beta")
+    fit = model.fit(pd.read_csv(path), sx.DataCloning([1, 10, 50], ess=10_000), seed=1)
+    estimate, error = fit.summary()[["estimate", "sd"]].to_numpy().T
+    # The paper gives the precision, and its other errors to two decimals.
+    precision, precision_error = estimate[-1] ** -2, 2 * error[-1] / estimate[-1] ** 3
+    assert_allclose(estimate[:6], [1.15, 0.15, 0.24, 0.22, 0.32, 0.06], atol=0.01)
+    assert_allclose([estimate[6], precision], [42.30, 10.99], rtol=0.02)
+    assert_allclose(error[:6], [0.10, 0.07, 0.07, 0.13, 0.13, 0.13], atol=0.005, rtol=0.05)
+    assert_allclose([error[6], precision_error], [5.32, 3.12], rtol=0.05)
+    assert fit.loglik == pytest.approx(237.30, abs=0.01)
+    assert_allclose(fit.cloning()["largest_eigenvalue"], [1, 0.1, 0.02], rtol=0.3)
+
+
+def test_without_groups_it_gives_the_normal_mle():
+    y = np.random.default_rng(0).normal(3, 2, 30)
+    fit = sx.Model("y", family="normal").fit({"y": y}, sx.DataCloning(400), seed=1)
+    summary = fit.summary()
+    assert_allclose(summary["estimate"], [y.mean(), y.std()], atol=0.003)
+    assert_allclose(summary["sd"], y.std() / np.sqrt([30, 60]), rtol=0.05)
+    assert fit.plot.cloning().axes[1].lines[0].get_ydata()[-1] < 0.004
+
+
+def test_one_normal_row_in_each_group_is_not_identified():
+    data = {"y": np.random.default_rng(0).normal(size=30), "g": np.arange(30)}
+    model = sx.Model("y ~ 1 + (1|g)", family="normal")
+    with pytest.warns(sx.FitWarning, match="unidentified"):
+        fit = model.fit(data, "cloning", seed=1)
+    last = fit.cloning().iloc[-1]
+    assert min(last["sigma"], last["mu.sd(Intercept|g)"]) > 0.5
+    assert last["mu.Intercept"] == pytest.approx(last["if_identified"], rel=0.3)
+    with pytest.warns(sx.FitWarning, match="unidentified"):
+        model.fit(data, "ml")
+
+
+@pytest.mark.parametrize("clones", [2, [5, 10], [], [1, 2000], "many", [1, 4.5]])
+def test_clones_that_cannot_show_a_fall_are_refused(clones):
+    with pytest.raises(sx.ModelError, match="clones"):
+        sx.DataCloning(clones)
