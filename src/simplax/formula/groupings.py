@@ -1,5 +1,6 @@
 """The levels of each grouping in each data set, and which groupings are nested in which."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -13,12 +14,15 @@ from simplax.model.groups import Groups
 from simplax.model.layout import Layout, padded_length
 
 Columns = tuple[str, ...]
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?: 00:00:00(?:\.0+)?|( [\d:]{8})(?:\.0+|(\.\d*[1-9])0*))")
 
 
 def _spelt(column: pd.Series) -> np.ndarray:
-    """Text for each value, the same for 3, 3.0 and "3"."""
+    """Text for each value, the same for 3, 3.0 and "3", and for a day and its midnight."""
     codes, values = pd.factorize(column)
     texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
+    # pandas gives a time as many digits as any other in its column needs.
+    texts = ["".join(m.groups("")) if (m := _MOMENT.fullmatch(t)) else t for t in texts]
     return np.array(texts, object)[codes]
 
 

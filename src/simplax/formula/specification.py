@@ -57,6 +57,12 @@ class Specification:
                 raise ModelError(f"{left.text!r} has two formulas. Join their terms in one.")
             self.terms[left.text] = right
 
+        if both := [name for name in self.response.columns if name in self.grouping_columns]:
+            raise ModelError(
+                f"{both[0]!r} is both the response and a grouping. After a bar, name the column "
+                "that says which group each row is in."
+            )
+
         constants = [name for name, side in self.terms.items() if side is None]
         self.family = self.family.with_constants(constants)
         _refuse_lookalikes(self.columns, [self.response, *self.factors])

@@ -134,16 +134,21 @@ def _group_terms(text: str) -> tuple[str, list[tuple[str, str, str]]]:
 def _grouped(left: str, bar: str, right: str) -> list[Grouped]:
     """One term for each grouping that `right` stands for, as a/b does for a and a:b."""
     shown = f"({left}{bar}{right})"
+    no_columns = ModelError(f"After its bar, {shown} takes only columns: site, a:b or a/b.")
+    if "".join(left.split()) in ("", "0", "-1"):
+        raise ModelError(f"The group term {shown} needs 1 or covariates before its bar.")
+    if right.strip() in ("", "0"):
+        raise no_columns
     try:
         terms, by = (read(f"y ~ {side}")[1] for side in (left, f"0 + {right}"))
     except ModelError as error:
         raise ModelError(f"In the group term {shown[:200]}: {error}") from None
     assert terms is not None and by is not None
-    if not left.strip() or any(factor.function == "offset" for factor in terms.factors):
-        raise ModelError(f"The group term {shown} needs 1 or covariates before its bar.")
+    if any(factor.function == "offset" for factor in terms.factors):
+        raise ModelError(f"The group term {shown} has an offset. Move it out of the brackets.")
     factors = [factor for term in by.formula for factor in term.factors]
     if any(factor.eval_method != Factor.EvalMethod.LOOKUP for factor in factors):
-        raise ModelError(f"After its bar, {shown} takes only columns: site, a:b or a/b.")
+        raise no_columns
     return [
         Grouped(terms, tuple(factor.expr for factor in term.factors), bar == "|")
         for term in by.formula

@@ -99,7 +99,7 @@ class Truth:
         self.response = specification.response.text
         if (
             specification.response.columns != [self.response]
-            or self.response in specification.covariates + specification.grouping_columns
+            or self.response in specification.covariates
         ):
             raise ModelError(
                 f"The truth's response must be a name of its own, not {self.response!r}."
