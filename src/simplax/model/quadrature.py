@@ -79,8 +79,12 @@ def _nodes(rule: Rule, dimension: int) -> tuple[np.ndarray, np.ndarray]:
         # One fixed scrambling of Sobol's points, with their mirror images and exact variances.
         power = math.ceil(math.log2(max(rule.points / 2, dimension)))
         half = ndtri(qmc.Sobol(dimension, rng=0).random_base2(power))
-        half = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
-        nodes, weights = np.vstack([half, -half]), np.ones(2 * len(half))
+        # A small group's integrand has heavier tails than the normal, so where there are points
+        # to spare they are drawn wider, and weighted back.
+        width = np.clip(0.75 + (power + 1) / dimension / 4, 1, 1.8)
+        own = np.exp((1 - width**2) * (half**2).sum(axis=1) / 2)
+        half = np.linalg.solve(np.linalg.cholesky(half.T * own @ half / own.sum()), half.T).T
+        nodes, weights = np.vstack([half, -half]), np.tile(own, 2)
     else:
         line, own = np.polynomial.hermite_e.hermegauss(rule.points)
         nodes = np.array(list(itertools.product(line, repeat=dimension)))
