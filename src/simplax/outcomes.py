@@ -161,33 +161,33 @@ class Outcomes:
     def _maximize(self, index: np.ndarray, targets: Any, progress: runtime.Progress) -> None:
         found = inference.maximize(targets, progress=progress)
         if isinstance(targets, Marginal):
-            self._settle_on_edges(found)
+            self.settle_on_edges(found)
         self.columns["estimate"][index] = found.estimate
         self.columns["sd"][index] = np.sqrt(np.diagonal(found.covariance, axis1=1, axis2=2))
         self.status[index], self.reason[index] = found.status, found.reason
         self.covariance[index] = found.covariance
         self.loglik[index] = found.loglik - self.datasets.log_stretch[index]
 
-    def _settle_on_edges(self, found: inference.Maxima) -> None:
+    def settle_on_edges(self, found: inference.Maxima) -> None:
         """Put an sd that has run to 0, or a correlation to -1 or 1, exactly there, and say so."""
         layout, names = self.coder.layout, self.coder.names
         estimate, covariance = found.estimate, found.covariance
         errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-        edge = found.status == Status.BOUNDARY
+        edge, said = found.status == Status.BOUNDARY, np.full(len(estimate), "", object)
         for term, where in zip(layout.terms, layout.term_slices, strict=True):
             sds = range(where.start, where.start + term.size)
             for place in sds:
                 zero = edge & (estimate[:, place] < 1e-5 * errors[:, place])
-                estimate[zero, place], found.reason[zero] = 0, f"{names[place]} is 0"
+                estimate[zero, place] = 0
+                said[zero] += f", and {names[place]} is 0"
             for place, (j, k) in enumerate(term.pairs, sds.stop):
                 void = (estimate[:, sds[j]] == 0) | (estimate[:, sds[k]] == 0)
                 whole = edge & ~void & (np.abs(estimate[:, place]) > 1 - 1e-9)
-                estimate[whole, place], estimate[void, place] = (
-                    np.sign(estimate[whole, place]),
-                    np.nan,
-                )
-                found.reason[whole] = f"{names[place]} is -1 or 1"
+                estimate[whole, place] = np.sign(estimate[whole, place])
+                estimate[void, place] = np.nan
+                said[whole] += f", and {names[place]} is -1 or 1"
                 covariance[void | whole, place] = covariance[void | whole, :, place] = np.nan
+        found.reason[said != ""] = [text.removeprefix(", and ") for text in said if text]
 
     def _mark_absent_masses(self) -> None:
         specification = self.coder.specification

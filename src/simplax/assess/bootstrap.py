@@ -54,7 +54,9 @@ def refits(
         starts = np.array(batch.regression.guesses.coefficients)
         starts[:, 0] = position[: starts.shape[-1]]
         batch = eqx.tree_at(_changing, batch, (working, response, starts))
-        return working[:, : len(fitted.working)], inference.maximize(batch)
+        maxima = inference.maximize(batch)
+        fitted.outcomes.settle_on_edges(maxima)
+        return working[:, : len(fitted.working)], maxima
 
     return runtime.parallel(run, runtime.chunks(copies(count)))
 

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from simplax import intervals, runtime
 from simplax.assess import quantities
 from simplax.errors import DataError, ModelError, Status, check_names, whole_number
-from simplax.families.links import Scale
+from simplax.families.links import IDENTITY, Scale
 from simplax.formula import checks, frames
 from simplax.model.layout import Design, Layout
 from simplax.outcomes import Outcomes
@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 MAX_CELLS = 2**28
 """The most rows times draws in one table of simulated values: 2 GB."""
 _NORMAL_DRAWS = 1024
-_WILD = 100.0
+WILD = 100.0
 """At an edge, a coefficient whose standard error moves its predictor this far has run off."""
 
 
@@ -169,8 +169,18 @@ class Fitted:
     def run_off(self) -> np.ndarray:
         """Which coefficients of an ML fit are at an edge, where their values are arbitrary."""
         sizes = np.concatenate([np.abs(design.columns).max(axis=1) for design in self.designs])
-        wild = np.sqrt(np.diagonal(self.covariance)) * sizes >= _WILD
-        return wild & (self.outcomes.status[self.index] != Status.OK)
+        wild = np.sqrt(np.diagonal(self.covariance)) * sizes >= WILD
+        wild &= self.outcomes.status[self.index] != Status.OK
+        if not self.coder.layout.terms:
+            return wild
+        # The edge may be a group term's, and an error large only from its units or its origin.
+        layout = self.layout
+        for part, design, where in zip(layout.parts, self.designs, layout.slices, strict=True):
+            columns = np.asarray(design.columns)
+            variance = (self.covariance[where, where] @ columns * columns).sum(axis=0).max()
+            in_units = not layout.family.bounded and part.link == IDENTITY and where.start == 0
+            wild[where] &= variance >= WILD**2 and not in_units
+        return wild
 
     @cached_property
     def centre(self) -> np.ndarray:

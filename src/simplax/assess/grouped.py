@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from simplax import intervals, runtime
 from simplax.assess.averaging import Population
 from simplax.assess.fitted import (
+    WILD,
     Designs,
     Fitted,
     Scene,
@@ -154,8 +155,8 @@ class Grouped(Fitted):
                 'its effects to rest on. Only groups="typical" can be predicted.'
             )
         position, value_slopes, modes, slopes, information = _conditional(target, self.estimate)
-        # A correlation that is undefined, or on its bound, is held where it is.
-        held = np.isnan(np.diagonal(covariance))
+        # What has run off is held where it is, as is a correlation with no value or on its bound.
+        held = np.isnan(np.diagonal(covariance)) | self.run_off
         sizes = np.linalg.norm(value_slopes[~held], axis=1, keepdims=True)
         back = np.linalg.pinv(value_slopes[~held] / sizes, rcond=1e-12) / sizes.T
         covariance = back @ covariance[~held][:, ~held] @ back.T
@@ -190,8 +191,11 @@ class Grouped(Fitted):
 
     @property
     def run_off(self) -> np.ndarray:
-        own = self._typical.run_off
-        return np.append(own, np.zeros(self.layout.dimension - len(own), bool))
+        layout, errors = self.layout, self.outcomes.columns["sd"][self.index]
+        wild = np.append(self._typical.run_off, errors[len(layout.owners) :] >= WILD)
+        for term, where in zip(layout.terms, layout.term_slices, strict=True):
+            wild[where] &= wild[layout.slices[term.part]].any()
+        return wild
 
     def effects_table(self, level: float) -> pd.DataFrame:
         if self.bayesian:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from simplax import intervals
+from simplax import intervals, runtime
 from simplax.assess import stationarity
 from simplax.assess.bootstrap import bootstrap
 from simplax.assess.fitted import Fitted
@@ -50,12 +50,8 @@ def columns(
     if interval == "wald":
         ends[:, index] = outcomes.wald(index, level)
     elif interval == "profile":
-        places = np.arange(lower.shape[1])
-        roots = ndtri((1 + level) / 2) * np.repeat([-1, 1], len(places))
         for some, targets, _ in outcomes.targets(usable):
-            found = _profile(targets, np.tile(places, 2), roots, 1e-6)
-            lower[some], upper[some] = np.split(found.value, 2, axis=1)
-        _open_correlations(outcomes.coder.layout, lower, upper)
+            ends[:, some] = _profile_ends(targets, level)
     else:
         window = intervals.highest_density if interval == "hpd" else intervals.equal_tailed
         for number in usable:
@@ -65,6 +61,10 @@ def columns(
                 fitted = view_of(outcomes, number)
                 estimates, status = bootstrap(fitted, RESAMPLES, None)
                 draws = estimates[np.isin(status.astype(str), USABLE)].T
+                # Where an sd is 0 its correlations have no value, and so could have any.
+                for place in _correlations(fitted.layout):
+                    void = np.isnan(draws[place])
+                    draws[place, void] = np.resize([-1, 1], void.sum())
                 # At an edge, the refits vary only in where their searches happened to stop.
                 draws[fitted.run_off] = np.nan
                 # Where most resamples fail, the rest are no fair picture.
@@ -88,21 +88,51 @@ def _profile(targets: Any, places: np.ndarray, roots: np.ndarray, tolerance: flo
     return found._replace(value=np.clip(found.value, lower, upper))
 
 
-def _open_correlations(layout: Layout, lower: np.ndarray, upper: np.ndarray) -> None:
-    """If an sd may be 0, then its correlations may be anything."""
-    for term, where in zip(layout.terms, layout.term_slices, strict=True):
-        for place, pair in enumerate(term.pairs, where.start + term.size):
-            void = (lower[:, where.start + np.array(pair)] == 0).any(axis=1)
-            lower[void, place], upper[void, place] = -1, 1
+def _correlations(layout: Layout) -> dict[int, np.ndarray]:
+    """The place of each correlation, and those of its two sds."""
+    return {
+        place: where.start + np.array(pair)
+        for term, where in zip(layout.terms, layout.term_slices, strict=True)
+        for place, pair in enumerate(term.pairs, where.start + term.size)
+    }
+
+
+def _profile_ends(targets: Any, level: float) -> np.ndarray:
+    """As (2, data sets, parameters)."""
+    size, correlations = targets.layout.dimension, _correlations(targets.layout)
+    ends = np.empty((2, runtime.batch_size(targets), size))
+
+    def search(own: Any, places: np.ndarray) -> np.ndarray:
+        roots = ndtri((1 + level) / 2) * np.repeat([-1, 1], len(places))
+        return np.array(np.split(_profile(own, np.tile(places, 2), roots, 1e-6).value, 2, axis=1))
+
+    others = np.setdiff1d(np.arange(size), np.array([*correlations], int))
+    ends[..., others] = search(targets, others)
+    for place, sds in correlations.items():
+        # If an sd may be 0, then its correlations may be anything.
+        ends[..., place] = [[-1], [1]]
+        if (held := (ends[0][:, sds] != 0).all(axis=1)).any():
+            ends[:, held, place] = search(runtime.take(targets, held), np.array([place]))[..., 0]
+    return ends
 
 
 def profile_curves(fitted: Fitted, names: list[str]) -> pd.DataFrame:
     """Each parameter's profile deviance, out to where a 99.9% interval ends."""
     fitted.require(False, "A profile likelihood")
     places = np.array([fitted.coder.names.index(name) for name in names], int)
+    correlations, reach = _correlations(fitted.layout), np.full(len(places), np.inf)
+    for row in np.flatnonzero(np.isin(places, [*correlations])):
+        # A correlation can cost no more than it does to set one of its sds to 0.
+        found = _profile(fitted.target, correlations[places[row]], -_ROOTS[[-1, -1]], 0.15)
+        reach[row] = np.where(found.value == 0, np.abs(found.root), np.inf).min()
     roots = np.concatenate([-_ROOTS, _ROOTS])
-    found = _profile(fitted.target, places.repeat(len(roots)), np.tile(roots, len(places)), 0.15)
-    value, root = (each.reshape(len(places), -1) for each in found)
+    value, root = np.full((2, len(places), len(roots)), np.nan)
+    rows, steps = np.nonzero(np.abs(roots) < reach[:, None])
+    if len(rows):
+        found = _profile(fitted.target, places[rows], roots[steps], 0.15)
+        value[rows, steps], root[rows, steps] = found.value[0], found.root[0]
+    void = np.isnan(fitted.estimate[places])
+    value[void, :2], root[void, :2] = (-1, 1), 0
     tables = [
         pd.DataFrame(
             {

@@ -116,6 +116,7 @@ class _Search:
         most = np.where(np.isinf(requests.limit), np.abs(normal).max(axis=1), np.inf)
         self.unit = np.where(tops.on_boundary, np.clip(error, requests.least_unit, most), error)
         self.unit[~self.usable] = 1
+        self.off_edge = self.unit > error
         self.farthest = np.fmin(np.abs(requests.limit - self.centre) / self.unit, _FARTHEST)
         # A step of 1 along `path` is one unit, with the other parameters at their likeliest.
         length = self.sign * np.minimum(self.unit / error, 1) / error
@@ -153,6 +154,8 @@ class _Search:
             below, above, failed = root < goal, root >= goal, np.isnan(root)
             inner[items[below]], anchor[items[below]] = at[below], position[below]
             outer[items[above]] = at[above]
+            # From an edge, `path` shows the way off it, and says nothing of the way on.
+            self.path[items[below & self.off_edge[items]]] = 0
             low, high = inner[items], outer[items]
 
             endless = below & (at >= self.farthest[items])
