@@ -68,7 +68,8 @@ class _Rows:
             )
         if by is not None:
             column = frames.select(fitted.frame if table is None else table, [by])[by][mask]
-            self.groups = column.groupby(column.array, observed=True, sort=True).indices
+            column = column.reset_index(drop=True)
+            self.groups = column.groupby(column, observed=True, sort=True).indices
 
     def changed(self, variable: str, values: Any) -> Designs:
         specification = self.fitted.specification

@@ -130,7 +130,9 @@ class Fit:
 
     def _drawn_scene(self, data: frames.Table, groups: str | None) -> Scene:
         """A response drawn from the population is one from a new group."""
-        return self._fitted.scene(data, "new" if groups == "population" else groups)
+        if groups == "population" and self._coder.layout.terms:
+            return self._fitted.scene(data, "new")._replace(labels=groups)
+        return self._fitted.scene(data, groups)
 
     def group_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each level's effects: posterior means, or for ML the empirical Bayes modes."""

@@ -95,13 +95,18 @@ class Pictures:
         """A quantity of `Fit.predict` along each variable, with a curve for each value of `by`.
 
         The other numbers stay at their medians, and the other factors at their commonest levels.
-        With group terms, the curve is of the "typical" group unless `groups` says otherwise.
+        With group terms, the curve is of the "typical" group unless `groups` says otherwise, or
+        `by` is a grouping column. The "known" group is that of the most rows.
         """
         specification = self._specification
         if variables is None:
             variables = [name for name in specification.explanatory if name != by][:_MOST_PANELS]
         variables = [variables] if isinstance(variables, str) else list(variables)
-        check_names("variable", [*variables, *[by] * (by is not None)], specification.covariates)
+        check_names("variable", variables, specification.covariates)
+        if groups is None and by in specification.grouping_columns:
+            groups = "known"
+        ids = specification.grouping_columns if groups == "known" else []
+        check_names("variable", [by] * (by is not None), specification.covariates + ids)
         if not variables or by in variables:
             raise ModelError("There is no covariate to draw along, apart from any given as by.")
         quantity = Quantity.named(specification, what, p, threshold)
@@ -126,6 +131,9 @@ class Pictures:
         x = np.arange(len(values)) if levels else np.asarray(values)
         held = {name: effects.typical(fitted, name) for name in self._specification.covariates}
         by_levels = None if by is None else effects.levels_of(fitted, by)
+        ids = self._specification.grouping_columns if groups == "known" else []
+        if by in ids:
+            by_levels = frame[by].drop_duplicates().sort_values().tolist()
         curves: Any = [None] if by is None else by_levels or effects.quartiles(fitted, by)
         if len(curves) > _MOST_CURVES:
             raise ModelError(f"{by!r} has {len(curves)} levels, and by shows {_MOST_CURVES}.")
@@ -140,6 +148,9 @@ class Pictures:
             panels.points(axes, places, fitted.response)
         lines = []
         for value, colour, shift in zip(curves, colours, shifts * bool(levels), strict=False):
+            if ids:
+                own_rows = frame[frame[by] == value] if by in ids else frame
+                held |= zip(ids, own_rows[ids].value_counts().index[0], strict=True)
             rows = pd.DataFrame(held | ({} if by is None else {by: value}) | {variable: values})
             table, name = (
                 predict(fitted.scene(rows, groups), quantity, level),
@@ -159,7 +170,9 @@ class Pictures:
         if by is not None:
             # Left to itself, a legend skips any label that starts with an underscore.
             axes.legend(lines, [str(each.get_label()) for each in lines], frameon=False, fontsize=8)
-        others = [f"{k} = {label(v, 4)}" for k, v in held.items() if k not in (variable, by)]
+        # Curves of several groups may each lie in a different level of another grouping.
+        varied = variable, by, *(ids if by in ids else ())
+        others = [f"{k} = {label(v, 4)}" for k, v in held.items() if k not in varied]
         where = ", ".join(others)
         where = f"at {where}" if len(where) < 55 else "at typical values of the other covariates"
         whose = {None: "", "population": " in the population"}.get(groups, f" in a {groups} group")
