@@ -54,6 +54,14 @@ def test_conditional_and_marginal_criteria(sites, one_way):
     assert (one_way.criteria()["likelihood"] == "conditional").all()
 
 
+def test_fits_whose_groupings_cross_share_no_independent_groups(sites, one_way):
+    other = sx.Model("z ~ 1 + (1|g)", family="normal", priors=one_way.priors)
+    fits = [one_way, other.fit(sites.assign(g=np.arange(60) % 4), seed=1)]
+    table = sx.compare(fits, ["elpd_loo", "dic"], likelihood="marginal")
+    assert table["value"].isna().tolist() == [True, True, False, False]
+    assert table["warning"].str.contains("crossed").tolist() == [True, True, False, False]
+
+
 def test_the_marginal_likelihood(sites, one_way):
     axes = np.linspace(-5, 7, 121), np.linspace(0.5, 3, 51), np.linspace(0.025, 5.975, 120)
     mu, sigma, sd = np.meshgrid(*axes, sparse=True)

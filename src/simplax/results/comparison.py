@@ -93,7 +93,10 @@ def _score(fit: Fit, name: str, rows: criteria.Pointwise) -> tuple[Any, float, s
     if name in criteria.LOO and (count := criteria.doubtful_rows(fitted, rows)):
         unit = "rows" if len(rows.mean) == fit.nobs else "groups"
         warnings.append(f"Pareto k is too high in {count} of {len(rows.mean)} {unit}")
-    return *rows.terms(name, fitted.layout.dimension, fit.nobs), "; ".join(warnings)
+    terms, parameters = rows.terms(name, fitted.layout.dimension, fit.nobs)
+    if len(terms) == 1 and np.isnan(terms[0]):
+        warnings.append("crossed groupings leave no independent groups")
+    return terms, parameters, "; ".join(warnings)
 
 
 def _pointwise(fits: Sequence[Fit], likelihood: str | None) -> tuple[list[criteria.Pointwise], str]:
