@@ -125,11 +125,6 @@ class LatentTarget(Target):
     def from_integrated(self, position: Position) -> tuple[Position, Position]:
         """The global coordinates for a position of the integrated target, and their slopes."""
 
-    def reported(self, position: Position) -> tuple[Array, Array]:
-        """The parameters and the latent values. Single precision is far inside the latter's
-        Monte Carlo error, and halves the room that they take."""
-        return self.constrain(position)[0], self.latent_values(position).astype(jnp.float32)
-
 
 class IntegratedTarget(Target):
     """A target whose likelihood integrates latent variables out, perhaps approximately.

@@ -13,7 +13,7 @@ MAX_BASIS = 1_000
 MAX_COEFFICIENTS = 2_000
 MAX_VARYING = 16
 """Columns of all group terms together. The code that eliminates them grows with each."""
-MAX_CROSSED, MAX_CROSSED_PAIRS = 2_000, 20_000_000
+MAX_CROSSED, MAX_CROSSED_PAIRS = 2_000, 5_000_000
 """Effects that are crossed with the largest grouping, which are handled as a dense matrix."""
 MAX_ROWS = 10_000_000
 MAX_DESIGN_CELLS = 200_000_000

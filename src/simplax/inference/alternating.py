@@ -17,7 +17,7 @@ from simplax import runtime, special
 from simplax.inference import proposal as proposals
 from simplax.inference.independence import IndependenceChains, metropolis
 from simplax.inference.proposal import Proposal
-from simplax.inference.rung import Job, block_length
+from simplax.inference.rung import Job, block_length, report
 from simplax.programs import Program
 from simplax.target import LatentTarget, log_base_density, log_density
 
@@ -111,7 +111,7 @@ def _run(target: LatentTarget, proposal: Proposal, states: States, streams: Any)
     path, latent, log_target, log_weight, refusals = history
     path = path.swapaxes(0, 1).reshape(chains, steps, dimension)
     whole = jnp.concatenate([path, latent.swapaxes(0, 1).repeat(_STEPS_PER_TURN, axis=1)], axis=-1)
-    draws, effects = jax.vmap(jax.vmap(target.reported, 0, 1), 0, 1)(whole)
+    draws, effects = report(target, whole)
     return Block(
         states, draws, effects, path, pool, log_target.ravel(), log_weight.ravel(), refusals.max()
     )

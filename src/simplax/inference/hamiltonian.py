@@ -17,7 +17,7 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from simplax import runtime
-from simplax.inference.rung import Job, block_length
+from simplax.inference.rung import Job, block_length, report
 from simplax.programs import Program
 from simplax.target import LatentTarget, Position, Target, log_density
 
@@ -121,12 +121,7 @@ def _run_block(target: Target, walkers: Walkers, stream: Array, plan: Plan, nuts
     path, divergent = history
     whitened = path.swapaxes(0, 1)
     positions = walkers.position[:, None] + walkers.whitening.apply(whitened)
-
-    def reported(at: Position) -> tuple[Array, Array]:
-        latent = isinstance(target, LatentTarget)
-        return target.reported(at) if latent else (target.constrain(at)[0], at[:0])  # type: ignore[attr-defined]
-
-    draws, latent = jax.vmap(jax.vmap(reported, 0, 1), 0, 1)(positions)
+    draws, latent = report(target, positions)
     moved = Walkers(positions[:, -1], walkers.whitening, tuple(adaptation))
     return Block(moved, draws, latent, whitened, divergent.sum())
 

@@ -2,12 +2,17 @@
 
 from typing import NamedTuple, Protocol
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jax import lax
+from jaxtyping import Array, Float
 
 from simplax.inference.modes import Modes
 from simplax.runtime import Streams
-from simplax.target import Target
+from simplax.target import LatentTarget, Position, Target
+
+_ROOMY = 2**16
 
 
 def block_length(chains: int) -> int:
@@ -57,3 +62,21 @@ class Rung(Protocol):
         """The most draws to spend on each effective one."""
 
     def warm_up(self, job: Job) -> Chains: ...
+
+
+def report(
+    target: Target, positions: Float[Array, "chains steps dimension"]
+) -> tuple[Array, Array]:
+    """The parameters and any latent values of a block, each as (values, chains, steps)."""
+
+    def one(at: Position) -> tuple[Array, Array]:
+        latent = target.latent_values(at) if isinstance(target, LatentTarget) else at[:0]
+        # Single precision is far inside their Monte Carlo error, and halves their room.
+        return target.constrain(at)[0], latent.astype(jnp.float32)
+
+    # Latent values may take as much work space for each draw as the target itself takes.
+    size = sum(leaf.size for leaf in jax.tree.leaves(target))
+    if isinstance(target, LatentTarget) and size > _ROOMY:
+        found = lax.map(jax.vmap(one), positions.swapaxes(0, 1))
+        return jax.tree.map(jnp.transpose, found)
+    return jax.vmap(jax.vmap(one, 0, 1), 0, 1)(positions)
