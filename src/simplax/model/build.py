@@ -13,7 +13,7 @@ from simplax import runtime
 from simplax.families.links import REAL
 from simplax.model import starts
 from simplax.model.coding import Coding
-from simplax.model.covariance import SD_WIDTH, Covariance, TermPriors
+from simplax.model.covariance import GROUP_SHARE, SD_WIDTH, Covariance, TermPriors
 from simplax.model.groups import Groups
 from simplax.model.layout import Data, Design, GroupTerm, Layout, Part
 from simplax.model.marginal import Marginal
@@ -130,7 +130,8 @@ def build_mixed(
         inflation = jnp.diagonal(starts.gram_inverse(design.columns, weights))
         width = SD_WIDTH * regression.units[term.part] / scale
         width *= jnp.sqrt(inflation) if term.correlated else 1
-        covariances.append(Covariance(term, own, centre, scale, noise[term.part], width))
+        share = GROUP_SHARE / sum(other.part == term.part for other in layout.terms)
+        covariances.append(Covariance(term, own, centre, scale, noise[term.part], width, share))
         columns[term.grouping].append(design.columns)
         flags.append(~(inflation.sum() < 1 / DEPENDENT))
     groups = replace(groups, columns=tuple(map(jnp.concatenate, columns)))
@@ -141,6 +142,12 @@ def build_mixed(
 
     blocks = map(axes, regression.data.designs, noise)
     steps = block_diag(*blocks, jnp.eye(layout.dimension - len(layout.owners)))
+    if layout.terms[0].part == 0:
+        # The guesses put all the spread within groups.
+        sharpness = np.array([part.parameter.sharpness * part.canonical for part in layout.parts])
+        gain = -np.log(1 - GROUP_SHARE) / np.where(sharpness, sharpness, np.inf)
+        sharper = regression.guesses.coefficients + regression.level * gain[layout.owners]
+        regression = replace(regression, guesses=regression.guesses._replace(coefficients=sharper))
     mixed = Mixed(layout, regression, groups, tuple(covariances))
     return Marginal(mixed, steps, jnp.ones((), int)), jnp.append(dependent, jnp.array(flags))
 

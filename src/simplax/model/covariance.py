@@ -29,6 +29,8 @@ Matrix = Float[Array, "columns columns"]
 
 SD_WIDTH, CONCENTRATION = 2.5, 2.0
 """The default priors: the scale of a half-normal sd, in units, and the LKJ law's parameter."""
+GROUP_SHARE = 0.5
+"""The guess at how much of a predictor's unexplained variance lies between groups."""
 _CONFLICT = 1.0
 _EDGE = 1e-6
 """A diagonal of the Cholesky factor this far below the noise is zero."""
@@ -95,6 +97,8 @@ class Covariance(eqx.Module):
     noise: Scalar
     """Roughly the sd of one row, on the scale of the predictor."""
     default_sd: Float[Array, " columns"]
+    share: float = eqx.field(static=True, default=GROUP_SHARE)
+    """Of the noise's variance, what the term starts with."""
 
     @property
     def to_raw(self) -> Matrix:
@@ -145,8 +149,8 @@ class Covariance(eqx.Module):
         return ranges.unconstrain(held, *self._ends(), steps)
 
     def guess(self) -> Vector:
-        shares = np.where((np.arange(self.term.size) == 0) & self.term.intercept, 0.6, 0.3)
-        return self._position(jnp.diag(shares * self.noise))
+        slope = (np.arange(self.term.size) > 0) | (not self.term.intercept)
+        return self._position(jnp.diag(np.where(slope, 0.5, 1) * self.share**0.5 * self.noise))
 
     def prior_peak(self) -> Vector | None:
         """The guess, with each sd that has a user's prior moved to that prior's highest peak.

@@ -6,6 +6,7 @@ crossed with it, and make up the *border*. A *cluster* is a set of rows whose ef
 independent of all other rows': a level at the top of the chain or, with a border, all the rows.
 """
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -20,10 +21,14 @@ Effects = tuple[Float[Array, "columns levels"], ...]
 """One array for each grouping."""
 Weights = Mapping[tuple[int, int], Rows]
 """Minus the second derivatives of each row's log-density, by pair of predictors."""
+_MOST_UNROLLED = 16
 
 
 def sum_by(values: Array, index: Int[Array, " items"], count: int) -> Array:
     """Add up the last axis of `values` into `count` places."""
+    if values.ndim > 1 and 0 < math.prod(values.shape[:-1]) <= _MOST_UNROLLED:
+        # For several sums at once XLA transposes the values, inside the kernel that makes them.
+        return jnp.stack([sum_by(row, index, count) for row in values])
     return (
         jnp.zeros((*values.shape[:-1], count), values.dtype)
         .at[..., index]

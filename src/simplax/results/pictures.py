@@ -1,5 +1,6 @@
 """The pictures of a fit. Each is a Matplotlib figure that belongs to no pyplot window."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -176,7 +177,8 @@ class Pictures:
         where = ", ".join(others)
         where = f"at {where}" if len(where) < 55 else "at typical values of the other covariates"
         whose = {None: "", "population": " in the population"}.get(groups, f" in a {groups} group")
-        title = f"{quantity.label}{whose}, {100 * level:g}% interval" + f"\n{where}" * bool(others)
+        title = f"{quantity.label}{whose}, {100 * level:g}% interval"
+        title = textwrap.fill(title, 50) + f"\n{where}" * bool(others)
         axes.set(xlabel=variable, ylabel=self._response if over_data else quantity.label)
         axes.set_title(title, fontsize=9)
 
