@@ -188,3 +188,13 @@ def test_a_failed_save_names_the_users_path(cover, path):
     with pytest.raises(FileNotFoundError) as caught:
         cover["ml"].save(path / "fit.nc")
     assert caught.value.filename == str(path / "fit.nc")
+
+
+def test_format_1_with_group_effects_still_opens():
+    fit = sx.load(FORMAT_1 / "groups.nc")
+    assert_allclose(
+        fit.summary()["estimate"], [-0.01746505, 0.31032433, 28.45637358, 0.80175388], atol=1e-8
+    )
+    found = fit.predict({"x": [0, 0], "g": ["c", "b"]})
+    assert_allclose(found["estimate"], [0.33909995, 0.65662128], atol=1e-8)
+    assert fit.priors["mu.sd(Intercept|g)"] == "GammaPrecision(2, 1)"

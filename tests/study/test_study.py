@@ -294,3 +294,20 @@ def test_memory_is_flat_in_the_replicates():
 def test_a_bad_study_is_refused_before_it_runs(changes, message):
     with pytest.raises(sx.ModelError, match=message):
         study(**changes)
+
+
+@pytest.mark.parametrize(
+    ("family", "spread", "first_rows"),
+    [
+        ("beta", "phi", [0.01592882, 0.5058658, 0.27558454]),
+        ("simplex", "sigma2", [0.30628987, 0.72592659, 0.35126805]),
+        ("llogistic", "phi", [0.85675526, 0.41430013, 0.29141949]),
+        ("normal", "sigma", [0.34776238, 0.17169398, -1.73908818]),
+    ],
+)
+def test_a_seed_gives_the_data_that_it_always_has(family, spread, first_rows):
+    """Users replay stored studies, so a change here needs a line in the changelog."""
+    truth = {"formula": "y ~ x", "family": family, "n": 5, "covariates": {"x": "Normal(0, 1)"}}
+    truth["values"] = {"mu.Intercept": 0, "mu.x": 1, spread: 3}
+    study = sx.Study(seed=1, replicates=2, truth=truth, fits={"ml": {"method": "ml"}})
+    assert study.simulate()["y"][:3].tolist() == pytest.approx(first_rows, abs=1e-8)

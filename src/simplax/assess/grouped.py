@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float
+from jaxtyping import Float
 from scipy.special import ndtri
 
 from simplax import intervals, runtime
 from simplax.assess.averaging import Population
+from simplax.assess.empirical_bayes import NormalLaw, normal_law
 from simplax.assess.fitted import (
     WILD,
     Designs,
@@ -21,21 +20,15 @@ from simplax.assess.fitted import (
     Scene,
     by_scale,
     check_size,
-    normal_steps,
     predictors,
 )
 from simplax.errors import DataError, ModelError, check_names, listed
 from simplax.formula import frames, groupings
 from simplax.model.covariance import cholesky, covariance_of
-from simplax.model.elimination import factor
-from simplax.model.groups import flatten, times
 from simplax.model.layout import Layout, Varying
-from simplax.model.marginal import Marginal
-from simplax.outcomes import Outcomes, without_spare
-from simplax.programs import brief_program
+from simplax.outcomes import Outcomes
 
 GROUPS = ("known", "new", "typical", "population")
-_DRAWS = 2048
 
 
 def view_of(outcomes: Outcomes, index: int) -> Fitted:
@@ -73,39 +66,6 @@ def draw_effects(
         covariance = covariance_of(layout.terms[place], values[layout.term_slices[place]], np)
         result[own] = (cholesky(covariance, np)[:, :, None] * z[own]).sum(axis=1)
     return result
-
-
-@brief_program
-def _conditional(target: Marginal, values: Array) -> tuple[Array, ...]:
-    """At the estimate: the position and the values' slopes in it, and the effects' conditional
-    modes, their slopes and their variances."""
-    mixed, groups = target.mixed, target.mixed.groups
-    position = target.position_of(values)
-
-    def modes(at: Array) -> tuple[tuple[Array, Array], Any]:
-        roots = mixed.roots(at)
-        b = times(roots, mixed.exact_mode(mixed.predictors(at), roots, groups.zeros()))
-        return (target.constrain(at)[0], flatten(mixed.raw(b))), b
-
-    (value_slopes, slopes), b = jax.jacfwd(modes, has_aux=True)(position)
-    weights = mixed.derivatives(mixed.predictors(position), b)[2]
-    return position, value_slopes, flatten(mixed.raw(b)), slopes, groups.information(weights)  # type: ignore[return-value]
-
-
-@brief_program
-def _scatter(target: Marginal, position: Array, information: Any, steps: Array, z: Array) -> Any:
-    """The values at some steps from the estimate, draws of the effects' conditional errors, and
-    those errors' exact variances."""
-    mixed, groups = target.mixed, target.mixed.groups
-    roots = mixed.roots(position)
-    lower = factor(groups, information, roots)
-
-    def error(own: Array) -> Array:
-        return flatten(mixed.raw(times(roots, lower.backward(groups, groups.split(own)))))
-
-    values = jax.vmap(lambda step: target.constrain(position + step)[0], 1, 1)(steps)
-    variances = mixed.conditional_variances(information, roots)
-    return values, jax.vmap(error, 1, 1)(z), jnp.maximum(flatten(variances), 0)
 
 
 class Grouped(Fitted):
@@ -146,27 +106,16 @@ class Grouped(Fitted):
         return pd.Index(names, name=None if membership.crossed else list(self.coder.effects)[top])
 
     @cached_property
-    def _normal_law(self) -> tuple[np.ndarray, ...]:
-        """For ML: the effects' modes and sds, and draws of the values and the effects."""
+    def _normal_law(self) -> NormalLaw:
         target, covariance = runtime.take(self.target, 0), self.outcomes.covariance[self.index]
         if np.isnan(np.diagonal(covariance)[: len(self.layout.owners)]).any():
             raise DataError(
                 f"This fit is {self.outcomes.status[self.index]}, and has no standard errors for "
                 'its effects to rest on. Only groups="typical" can be predicted.'
             )
-        position, value_slopes, modes, slopes, information = _conditional(target, self.estimate)
         # What has run off is held where it is, as is a correlation with no value or on its bound.
         held = np.isnan(np.diagonal(covariance)) | self.run_off
-        sizes = np.linalg.norm(value_slopes[~held], axis=1, keepdims=True)
-        back = np.linalg.pinv(value_slopes[~held] / sizes, rcond=1e-12) / sizes.T
-        covariance = back @ covariance[~held][:, ~held] @ back.T
-        steps = normal_steps(covariance, _DRAWS)
-        z = np.random.default_rng(1).standard_normal((len(modes), _DRAWS // 2))
-        values, errors, variances = _scatter(target, position, information, steps, z)
-        sd = np.sqrt(variances + ((slopes @ covariance) * slopes).sum(axis=1))
-        effects = modes[:, None] + slopes @ steps + np.hstack([errors, -errors])
-        groups = target.mixed.groups
-        return values, *(without_spare(groups, self.counts, own) for own in (modes, sd, effects))
+        return normal_law(target, self.counts, self.estimate, covariance, held)
 
     @cached_property
     def draws(self) -> Float[np.ndarray, "coefficients draws"]:
@@ -182,7 +131,7 @@ class Grouped(Fitted):
         if self.bayesian:
             return self.draws.mean(axis=1)
         lines = by_scale(intervals.to_line, self.layout, self.estimate)
-        return np.concatenate([lines, self._normal_law[1]])
+        return np.concatenate([lines, self._normal_law.modes])
 
     @property
     def at_estimate(self) -> np.ndarray:
