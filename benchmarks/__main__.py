@@ -192,7 +192,7 @@ def groups():
                 f"{count:,} of {rows}{', in fives' * bool(nested)}",
                 f"{method.upper()} {sampler}".strip(),
                 status,
-                f"{float(seconds):.3g} | {1e6 * float(seconds) / count / rows:.2g}",
+                f"{float(seconds):.3g} | {1e6 * float(seconds) / count / rows:.0f}",
                 f"{warm.seconds:.1f} | {max(first.megabytes, warm.megabytes):.0f}",
             ]
             print(f"| {' | '.join(cells)} |")

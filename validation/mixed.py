@@ -142,9 +142,11 @@ def rank_p_values(name, count, sampler="auto"):
     )
 
 
-def main(count=1000):
+def main(names=tuple(CASES)):
     right = True
-    for name in CASES:
+    for name in names:
+        # The later cases mostly need HMC, and take ten times as long.
+        count = 1000 if name in list(CASES)[:4] else 300
         p_values, samplers = rank_p_values(name, count)
         # One false alarm in a hundred runs of this whole script.
         uniform = p_values.min() > 0.01 / (len(CASES) * len(p_values))

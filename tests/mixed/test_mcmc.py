@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -9,6 +10,10 @@ import simplax as sx
 from simplax.model.covariance import Covariance, TermPriors, covariance_of
 from simplax.model.layout import GroupTerm
 from simplax.model.priors import Priors
+from simplax import runtime
+from simplax.formula.datasets import Datasets
+from simplax.outcomes import Outcomes
+from simplax.target import log_density
 from validation import mixed
 
 pytestmark = pytest.mark.slow
@@ -79,3 +84,25 @@ def test_the_inverse_wishart_prior_is_scipys_with_its_jacobian(size):
     expected = stats.invwishart.logpdf(matrix(at), 4.5, scale) + np.linalg.slogdet(jacobian)[1]
     assert float(own.log_prior(at)) == pytest.approx(expected)
     assert np.allclose(own.position_of(own.values(at)), at)
+
+
+def test_sampling_crossed_effects_batches_no_lapack_call():
+    """Two such calls at once can hang a CPU's thread pool, which no timed test would show well."""
+    rng = np.random.default_rng(0)
+    data = {"y": rng.normal(size=40), "a": np.arange(40) % 8, "b": np.arange(40) % 5}
+    priors = {"mu.cov(Intercept|a)": "InverseWishart(3, [[1]])"}
+    model = sx.Model("y ~ (1|a) + (1|b)", family="normal", priors=priors)
+    datasets = Datasets.code(model._specification, pd.DataFrame(data), np.array([40]))
+    outcomes = Outcomes(datasets, sx.MCMC(), np.zeros(1, np.uint64))
+    marginal = runtime.take(next(outcomes.targets(np.zeros(1, int)))[1], 0)
+
+    def slopes(target, anchor):
+        exact = target.with_latent(anchor)
+        positions = exact.start(0) + np.arange(7.0)[:, None] * anchor[0]
+        return jax.vmap(jax.grad(lambda at: log_density(exact, at)))(positions)
+
+    with runtime.float64():
+        text = jax.jit(slopes).lower(marginal, np.zeros(4)).as_text()
+    calls = [line for line in text.splitlines() if "custom_call @lapack" in line]
+    assert calls
+    assert not [line for line in calls if "tensor<7x" in line]

@@ -14,7 +14,6 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.scipy import linalg
 from jax.scipy.special import betaln, multigammaln
 from jaxtyping import Array, Bool, Float
 
@@ -136,7 +135,7 @@ class Covariance(eqx.Module):
         return values_of(self.term, (self.to_raw[..., None] * self.root(position)).sum(axis=1))
 
     def position_of(self, values: Vector) -> Vector:
-        to_inner = linalg.solve_triangular(self.to_raw, jnp.eye(self.term.size))
+        to_inner = jnp.diag(self.scale) + jnp.eye(self.term.size)[:, :1] * self.centre
         return self._position(cholesky(to_inner @ covariance_of(self.term, values) @ to_inner.T))
 
     def _position(self, root: Matrix) -> Vector:
@@ -202,8 +201,12 @@ class Covariance(eqx.Module):
 
 
 def _log_inverse_wishart(root: Matrix, df: Scalar, scale: Matrix) -> Scalar:
-    size, scale_root = len(root), lax.linalg.cholesky(scale)
-    ratio = linalg.solve_triangular(root, scale_root, lower=True)
+    # Written out, as batched LAPACK calls can deadlock (see elimination.py).
+    size, scale_root = len(root), cholesky(scale)
+    ratio = jnp.zeros((0, size))
+    for row in range(size):
+        solved = (scale_root[row] - (root[row, :row, None] * ratio).sum(axis=0)) / root[row, row]
+        ratio = jnp.vstack([ratio, solved])
     return (
         df * jnp.log(jnp.diagonal(scale_root) / math.sqrt(2)).sum()
         - (df + size + 1) * jnp.log(jnp.diagonal(root)).sum()

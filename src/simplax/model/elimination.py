@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import block_diag, solve_triangular
 from jaxtyping import Array, Float
 
@@ -18,6 +19,24 @@ from simplax.model.groups import Effects, Groups, Information, flatten, pick, pr
 
 Roots = tuple[Float[Array, "columns columns"], ...]
 """For each grouping, the R with R R' the covariance of one level's effects."""
+
+
+@jax.custom_jvp
+@sequential_vmap
+def _inverse_factor(matrix: Array) -> Array:
+    """The inverse of the Cholesky factor, so that solving takes only products.
+
+    Under vmap it takes the matrices in turn. JAX's batched LAPACK calls wait for the thread pool
+    from inside it, and two of them at once can leave no thread to do the work.
+    """
+    return solve_triangular(lax.linalg.cholesky(matrix), jnp.eye(len(matrix)), lower=True)
+
+
+@_inverse_factor.defjvp
+def _inverse_factor_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    inverse, size = _inverse_factor(*primals), len(primals[0])
+    change = inverse @ (tangents[0] + tangents[0].T) @ inverse.T / 2
+    return inverse, -(change * (jnp.tri(size) - jnp.eye(size) / 2)) @ inverse
 
 
 class _Column(NamedTuple):
@@ -33,6 +52,7 @@ class Factor(NamedTuple):
 
     chain: tuple[tuple[_Column, ...], ...]
     corner: Any
+    """The inverse of the border's own block."""
 
     def forward(self, groups: Groups, right: Effects) -> Effects:
         """The solution of L x = right."""
@@ -50,7 +70,7 @@ class Factor(NamedTuple):
                     rest -= column.border @ solved[-1]
             result[each] = jnp.stack(solved)
         if groups.border:
-            _place(result, groups, solve_triangular(self.corner, rest, lower=True))
+            _place(result, groups, self.corner @ rest)
         return tuple(result)
 
     def backward(self, groups: Groups, right: Effects) -> Effects:
@@ -59,7 +79,7 @@ class Factor(NamedTuple):
         later: list[Array] = []
         if groups.border:
             rest = flatten(tuple(right[each] for each in groups.border))
-            rest = solve_triangular(self.corner, rest, lower=True, trans=1)
+            rest = rest @ self.corner
             _place(result, groups, rest)
         for link, each in reversed(list(enumerate(groups.chain))):
             later = [pick(values, groups.parent[link]) for values in later]
@@ -79,7 +99,7 @@ class Factor(NamedTuple):
         for each, columns in zip(groups.chain, self.chain, strict=True):
             result[each] = special.log(jnp.stack([column.diagonal for column in columns]))
         if groups.border:
-            _place(result, groups, special.log(jnp.diagonal(self.corner)))
+            _place(result, groups, -special.log(jnp.diagonal(self.corner)))
         return tuple(result)
 
 
@@ -135,5 +155,5 @@ def factor(groups: Groups, information: Information, roots: Roots, extra: Any = 
             columns.append(_Column(diagonal, below, side))
         chain.append(tuple(columns))
     if groups.border:
-        corner = lax.linalg.cholesky(corner + jnp.eye(len(corner)))
+        corner = _inverse_factor(corner + jnp.eye(len(corner)))
     return Factor(tuple(chain), corner)
