@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 
 import simplax as sx
+from simplax import runtime
+from simplax.formula.datasets import Datasets
 from simplax.model.covariance import Covariance, TermPriors, covariance_of
 from simplax.model.layout import GroupTerm
 from simplax.model.priors import Priors
-from simplax import runtime
-from simplax.formula.datasets import Datasets
 from simplax.outcomes import Outcomes
 from simplax.target import log_density
 from validation import mixed
