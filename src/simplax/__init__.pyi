@@ -6,6 +6,7 @@ from .errors import DataError as DataError
 from .errors import FitWarning as FitWarning
 from .errors import ModelError as ModelError
 from .families import Inflated as Inflated
+from .families import Mixture as Mixture
 from .formula.files import read_table as read_table
 from .inference.methods import MCMC as MCMC
 from .inference.methods import ML as ML

@@ -11,7 +11,9 @@ from simplax.diagnostics import Statistics
 from simplax.errors import USABLE, ModelError, Status, listed
 from simplax.formula.datasets import Datasets
 from simplax.inference.methods import MCMC, ML, DataCloning, Method
-from simplax.model.build import ModelPriors, build_batch
+from simplax.mixture import collapse, sampling
+from simplax.mixture.build import build_mixture
+from simplax.model.build import ModelPriors, build_any, build_batch
 from simplax.model.groups import Groups
 from simplax.model.marginal import Marginal
 from simplax.model.quadrature import Rule
@@ -33,7 +35,9 @@ class Outcomes:
     ) -> None:
         self.datasets, self.method, self.streams, self.level = datasets, method, streams, level
         self.coder = datasets.coder
-        count, size = len(datasets.counts), self.coder.layout.dimension
+        if self.coder.components:
+            sampling.require_method(self.coder.components.layout, method)
+        count, size = len(datasets.counts), len(self.coder.names)
         self.bayesian = isinstance(method, MCMC)
         names = Statistics._fields[:4] if isinstance(method, ML) else Statistics._fields
         self.columns = {name: np.full((count, size), np.nan) for name in names}
@@ -43,12 +47,12 @@ class Outcomes:
         self.sampler = np.full(count, "", object)
         self.draws = np.empty(count, object)
         self.effects = np.empty(count, object)
-        """The draws of any group effects."""
+        """The draws of any group effects or, where k is unknown, of the components."""
         steps = len(method.clones) if isinstance(method, DataCloning) else 0
         self.cloned = np.full((count, steps, size, size), np.nan)
         """The posterior covariance at each number of clones."""
         self.modes = np.zeros(count, int)
-        self.default_priors = np.full((count, 2, size), np.nan)
+        self.default_priors = np.full((count, 2, self.coder.stated.dimension), np.nan)
         """The mean and sd of each default prior, per unit of its uncentred column."""
         self.loglik = np.full(count, np.nan)
         self.covariance = np.full((count, size, size * (not self.bayesian)), np.nan)
@@ -77,7 +81,8 @@ class Outcomes:
         Targets that are to be `sampled` have priors, and need only a rough integral.
         """
         layout = self.coder.layout
-        priors = self.priors if sampled or self.bayesian else ModelPriors.none(layout)
+        priors = self.priors if sampled or self.bayesian else self.coder.no_priors
+        builder: Any = build_mixture if self.coder.components else build_any
         buckets, which = np.unique(self.datasets.buckets(index), axis=0, return_inverse=True)
         for number, (length, *_) in enumerate(buckets):
             members = index[which == number]
@@ -85,8 +90,8 @@ class Outcomes:
             step = max(_BATCH_ROWS // length, runtime.workers())
             for some in np.array_split(members, -(-len(members) // step)):
                 data, groups = self.datasets.batch(some)
-                rule = None if groups is None or sampled else self.rule(groups)
-                targets, dependent = build_batch(layout, priors, data, groups)
+                rule = None if groups is None or sampled or self.coder.components else self.rule(groups)
+                targets, dependent = build_batch(layout, priors, data, groups, builder)
                 yield some, replace(targets, rule=rule) if rule else targets, dependent
 
     def rule(self, groups: Groups) -> Rule:
@@ -125,6 +130,7 @@ class Outcomes:
         if not self.bayesian:
             self.columns["lower"], self.columns["upper"] = self.wald(slice(None), self.level)
         self._mark_absent_masses()
+        self._mark_collapses()
         return self
 
     def _record(self, index: np.ndarray, found: Any) -> None:
@@ -135,22 +141,34 @@ class Outcomes:
     def _sample(
         self, index: np.ndarray, targets: Any, method: MCMC, keep: bool, progress: runtime.Progress
     ) -> None:
-        keep &= isinstance(targets, Marginal)
+        coder = self.coder
         found = inference.sample(
-            targets, method, self.streams[index], level=self.level, latent=keep, progress=progress
+            targets,
+            method,
+            self.streams[index],
+            level=self.level,
+            latent=keep and (isinstance(targets, Marginal) or coder.jumps),
+            ladder=sampling.ladder(targets, method) if coder.components else None,
+            progress=progress,
         )
         self._record(index, found)
         self.sampler[index], self.modes[index] = found.sampler, found.modes
-        self.draws[index] = found.draws
+        self.draws[index], self.effects[index] = found.draws, found.latent
         for number, effects in zip(index, found.latent, strict=True):
-            if effects is not None:
+            if effects is not None and not coder.jumps:
                 counts = self.datasets.membership.counts[:, number]
                 self.effects[number] = without_spare(targets.mixed.groups, counts, effects)
+        if coder.jumps:
+            for name in ("estimate", "lower", "upper"):
+                self.columns[name][index, -1] -= self.datasets.log_stretch[index]
+            for number in index:
+                self.draws[number][-1] -= self.datasets.log_stretch[number]
 
     def _clone(
         self, index: np.ndarray, targets: Any, method: DataCloning, progress: runtime.Progress
     ) -> None:
-        found = inference.clone(targets, method, self.streams[index], progress=progress)
+        tidy = {"tidy": sampling.tidying(targets)} if self.coder.components else {}
+        found = inference.clone(targets, method, self.streams[index], progress=progress, **tidy)
         self._record(index, found)
         self.covariance[index], self.cloned[index] = found.covariance, found.posterior_covariance
         for some, plain, _ in self.targets(index):
@@ -200,6 +218,23 @@ class Outcomes:
                 "the end of its range"
             )
 
+    def _mark_collapses(self) -> None:
+        """A spike of ties outweighs any proper fit, unless the spread is shared or has a prior."""
+        components, datasets = self.coder.components, self.datasets
+        if components is None:
+            return
+        self.status[self.reason == collapse.COLLAPSE] = Status.BOUNDARY
+        layout = components.layout
+        spread = layout.stated.slices[1].start
+        held = not isinstance(self.method, ML) and self.coder.stated_names[spread] not in self.coder.defaulted
+        if held or layout.size == 1 or layout.shared[spread]:
+            return
+        for number in np.flatnonzero(self.estimated):
+            if found := collapse.spike(datasets.working[datasets.rows(number)]):
+                value = self.coder.specification.from_working(np.array(found[0]))
+                self.status[number], self.reason[number] = Status.BOUNDARY, collapse.COLLAPSE
+                self.message[number] = f"{collapse.COLLAPSE}: {found[1]} responses equal {value:g}"
+
     def wald(self, rows: slice | np.ndarray, level: float) -> np.ndarray:
         """The lower and the upper ends, for some of the data sets."""
         estimate, sd = self.columns["estimate"][rows], self.columns["sd"][rows]
@@ -212,8 +247,7 @@ class Outcomes:
 
 def _default_priors(targets: Any) -> np.ndarray:
     """As (data sets, mean and sd, parameters). A group term's sd has a half-normal one."""
-    regression = targets.regression
-    pieces = [np.stack(regression.defaults, axis=1) / regression.coding.scale[:, None]]
+    pieces = [targets.regression.default_priors]
     for each in targets.mixed.covariances if isinstance(targets, Marginal) else ():
         sd = np.pad(each.default_sd, ((0, 0), (0, len(each.term.pairs))))
         pieces.append(np.stack([0 * sd, sd], axis=1))

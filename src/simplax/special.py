@@ -1,5 +1,6 @@
 """Special functions, written without branches so that XLA turns them into vector code."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -17,6 +18,7 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730)
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _TERMS_PER_TURN = 8
 _TABLE_ROWS = 16
+_MOST_UNROLLED = 6
 
 
 def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
@@ -106,6 +108,24 @@ def logistic_log_density(z: Array) -> Array:
 
 
 logistic_log_density.defjvps(lambda tangent, _, z: tangent * (2 * expit(-z) - 1))
+
+
+def log_sum_exp(logs: Array) -> Array:
+    """Over the first axis. A short one is written out, so that XLA fuses it with its terms."""
+    if len(logs) == 2:
+        gap = jnp.where(logs[0] == logs[1], 0, logs[0] - logs[1])
+        return jnp.where(gap > 0, logs[0], logs[1]) + log1p(jnp.exp(jnp.where(gap > 0, -gap, gap)))
+    short = len(logs) <= _MOST_UNROLLED
+    top = lax.stop_gradient(functools.reduce(jnp.maximum, logs) if short else logs.max(axis=0))
+    top = jnp.where(jnp.isinf(top), 0, top)
+    total = sum(jnp.exp(each - top) for each in logs) if short else jnp.exp(logs - top).sum(axis=0)
+    return top + log(total)
+
+
+def category(odds: Array, luck: Array) -> Array:
+    """A place along the first axis, drawn in proportion to `odds` from a uniform number."""
+    sums = jnp.tensordot(jnp.tri(len(odds)), odds, 1)
+    return (sums[:-1] < luck * sums[-1]).sum(axis=0)
 
 
 def ndtr(x: Array) -> Array:

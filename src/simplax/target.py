@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 Position = Float[Array, " dimension"]
 Scalar = Float[Array, ""]
+SINGULAR = 1e-13
 
 
 class Expansion(NamedTuple):
@@ -84,11 +85,20 @@ class Target(eqx.Module):
 
     def flatness_error(self) -> Scalar:
         """An information is singular if, at a unit diagonal, it has an eigenvalue below this."""
-        return jnp.array(1e-13)
+        return jnp.array(SINGULAR)
+
+    @property
+    def symmetries(self) -> int:
+        """How many linear maps of the position, such as relabellings, leave the model as it is."""
+        return 1
+
+    def canonical(self, position: Position) -> Position:
+        """The one of a position's `symmetries` images that stands for all of them."""
+        return position
 
     def cloned(self, clones: Any, capacity: int) -> "Target":
         """The target of `clones` copies of the data. Any number up to `capacity` compiles once."""
-        return _Cloned(self, clones)
+        return Cloned(self, clones)
 
     # The rest follows from the methods above. A target overrides it only to be faster.
 
@@ -155,7 +165,9 @@ class Wrapper(Target):
         return self.inner.start(index)
 
 
-class _Cloned(Wrapper):
+class Cloned(Wrapper):
+    """The target of several copies of the data."""
+
     clones: Int[Array, ""]
 
     def log_likelihood(self, position: Position) -> Array:
@@ -169,6 +181,13 @@ class _Cloned(Wrapper):
 
     def start_count(self) -> Int[Array, ""] | int:
         return self.inner.start_count()
+
+    @property
+    def symmetries(self) -> int:
+        return self.inner.symmetries
+
+    def canonical(self, position: Position) -> Position:
+        return self.inner.canonical(position)
 
 
 def log_base_density(target: Target, position: Position) -> Scalar:

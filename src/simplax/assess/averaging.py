@@ -46,9 +46,9 @@ def tail_point(
         return ndtri(np.clip(found, 1e-300, 1 - 1e-16)) - ndtri(tail)
 
     # The interior's own quantiles at the centre set the start and the scale of the search.
-    interior = layout.interior
+    inner = centre[layout.interior_parts][:, items]
     start, beyond = (
-        evaluate(interior, "icdf", centre[: len(interior.parts), items], (side > 0) - side * share)
+        evaluate(layout.interior, "icdf", inner, (side > 0) - side * share)
         for share in (tail, tail / 2)
     )
     arguments = start, beyond - start, items

@@ -31,10 +31,11 @@ def _conditional(target: Marginal, values: Array) -> tuple[Any, ...]:
     modes, their slopes and their variances."""
     mixed, groups = target.mixed, target.mixed.groups
     position = target.position_of(values)
+    start = target.near_mode(position)
 
     def modes(at: Array) -> tuple[tuple[Array, Array], Any]:
         roots = mixed.roots(at)
-        b = times(roots, mixed.exact_mode(mixed.predictors(at), roots, groups.zeros()))
+        b = times(roots, mixed.exact_mode(mixed.predictors(at), roots, start))
         return (target.constrain(at)[0], flatten(mixed.raw(b))), b
 
     (value_slopes, slopes), b = jax.jacfwd(modes, has_aux=True)(position)

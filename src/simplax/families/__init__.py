@@ -9,10 +9,12 @@ from simplax.families.beta import Beta
 from simplax.families.inflated import Inflated
 from simplax.families.kumaraswamy import Kumaraswamy
 from simplax.families.llogistic import LLogistic
+from simplax.families.mixture import Mixture
 from simplax.families.normal import Normal
 from simplax.families.ordered_beta import OrderedBeta
 from simplax.families.simplex import Simplex
 from simplax.families.unit_weibull import UnitWeibull
+from simplax.families.weibull import Weibull
 
 __all__ = [
     "Beta",
@@ -20,10 +22,12 @@ __all__ = [
     "Inflated",
     "Kumaraswamy",
     "LLogistic",
+    "Mixture",
     "Normal",
     "OrderedBeta",
     "Simplex",
     "UnitWeibull",
+    "Weibull",
 ]
 
 FAMILIES: dict[str, Any] = {
@@ -35,8 +39,10 @@ FAMILIES: dict[str, Any] = {
         Kumaraswamy,
         UnitWeibull,
         Normal,
+        Weibull,
         OrderedBeta,
         Inflated,
+        Mixture,
     )
 }
 

@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -76,6 +76,7 @@ class Family(abc.ABC):
 
     name: ClassVar[str]
     bounded: ClassVar[bool] = False
+    positive: ClassVar[bool] = False
     location_moves_masses: ClassVar[bool] = False
 
     @property
@@ -131,6 +132,27 @@ class Family(abc.ABC):
         place = [parameter.name for parameter in self.parameters].index(name)
         return self.parameters[place].scale.link.inverse(coordinates[place])
 
+    def log_density_apart(self, y: Any, *coordinates: Any) -> Array:
+        """`log_density`, perhaps faster, where responses and parameters vary along other axes."""
+        return self.log_density(y, *coordinates)
+
+    def log_width(self, mu: Array) -> Array:
+        """For a sharp law, log sd on the scale of `mu`'s coordinate, plus half the log-precision.
+
+        It only sizes the moves of mixtures, so it may be rough.
+        """
+        return jnp.zeros_like(mu)
+
+    @property
+    def stated(self) -> tuple[Parameter, ...]:
+        """The parameters that a formula may name."""
+        return self.parameters
+
+    @property
+    def component(self) -> "Family":
+        """Itself, unless it is a mixture."""
+        return self
+
     # A family with masses on its bounds overrides the rest.
 
     @property
@@ -163,6 +185,13 @@ class Family(abc.ABC):
     def __str__(self) -> str:
         options = ", ".join(f"{name}={value}" for name, value in options_of(self).items())
         return f"{self.name}({options})" if options else self.name
+
+
+@runtime_checkable
+class DispersionFamily(Protocol):
+    """Its log-density is (log t - t deviance) / 2 and a constant, so a gamma t is conjugate."""
+
+    def deviance(self, y: Any, mu: Array) -> Array: ...
 
 
 @dataclass(frozen=True)

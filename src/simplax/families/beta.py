@@ -153,6 +153,17 @@ class Beta(MeanFamily):
     def log_density(self, y: Proportion, mu: Array, phi: Array) -> Array:
         return _log_density(y, mu, phi)
 
+    def log_density_apart(self, y: Proportion, mu: Array, phi: Array) -> Array:
+        # It is linear in the logs of y. Measured from the mean, the large terms do not cancel.
+        mean = Proportion.from_logit(mu)
+        top, mean, (a, b) = lax.optimization_barrier(
+            (_log_density(mean, mu, phi), mean, _shapes(mu, phi))
+        )
+        return top + (a - 1) * (y.log - mean.log) + (b - 1) * (y.log1m - mean.log1m)
+
+    def log_width(self, mu: Array) -> Array:
+        return -special.logistic_log_density(mu) / 2
+
     def cdf(self, y: Proportion, mu: Array, phi: Array) -> Array:
         return _differentiable_cdf(y, mu, phi)
 

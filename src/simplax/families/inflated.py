@@ -39,6 +39,8 @@ class Inflated(MassFamily):
         from simplax.families import as_family
 
         family, at = as_family(self.family), np.ravel(np.array(self.at, object)).tolist()
+        if family.component is not family:
+            raise ModelError('Put the mixture outside: sx.Mixture(sx.Inflated("beta")).')
         if not family.bounded or family.masses:
             raise ModelError(
                 f"The {family.name} family cannot be inflated. Choose a bounded one that has no "

@@ -8,7 +8,7 @@ from jaxtyping import Array
 
 from simplax import special
 from simplax.families.base import Proportion
-from simplax.families.quantile import HazardFamily
+from simplax.families.quantile import GUMBEL_SD, HazardFamily
 
 # Beyond this log b, Gamma(b + r) / Gamma(b) is b^r to the last digit.
 _LARGE_LOG_B = 60.0
@@ -57,6 +57,9 @@ class Kumaraswamy(HazardFamily):
         log_hazard = special.log(-special.log1p(-jnp.asarray(p)))
         power = Proportion.from_loglog(log_hazard - self._log_b(mu, phi)).mirror
         return Proportion.from_loglog(power.loglog - phi).logit
+
+    def log_width(self, mu: Array) -> Array:
+        return math.log(GUMBEL_SD) + special.softplus(mu)
 
     def _moments(self, mu: Array, phi: Array) -> tuple[Array, Array]:
         """log E[Y], and log(E[Y^2] / E[Y]^2), from E[Y^k] = b B(1 + k / phi, b)."""

@@ -60,6 +60,9 @@ class LLogistic(QuantileFamily):
     def variance(self, mu: Array, phi: Array) -> Array:
         return LOGISTIC.variance(self.response_logit(0.0, mu, phi), jnp.exp(phi))
 
+    def log_width(self, mu: Array) -> Array:
+        return jnp.full_like(mu, math.log(math.pi / math.sqrt(3)))
+
     def guess_spread(self, working: Array, mu: Array, weights: Array) -> tuple[Array]:
         # L - logit(quantile) has mean square pi^2 / 3 + logit(quantile)^2.
         square = math.pi**2 / 3 + self._level**2

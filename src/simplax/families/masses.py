@@ -107,6 +107,9 @@ class MassFamily(Family):
         between = p.zero * p.one + p.inside * (p.zero * mean**2 + p.one * (1 - mean) ** 2)
         return between + p.inside * self.interior.variance(*inner)
 
+    def log_width(self, mu: Array) -> Array:
+        return self.interior.log_width(mu)
+
     def guess_location(self, working: Array, weights: Array) -> Array:
         inside, finite, own = _interior(working, weights)
         rough = self.interior.guess_location(finite, own)

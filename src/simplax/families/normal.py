@@ -25,6 +25,9 @@ class Normal(Family):
     def log_density(self, y: Array, mu: Array, sigma: Array) -> Array:
         return -sigma - (special.LOG_2PI + ((y - mu) * jnp.exp(-sigma)) ** 2) / 2
 
+    def deviance(self, y: Array, mu: Array) -> Array:
+        return (y - mu) ** 2
+
     def cdf(self, y: Array, mu: Array, sigma: Array) -> Array:
         return special.ndtr((y - mu) * jnp.exp(-sigma))
 

@@ -15,6 +15,8 @@ from simplax.errors import probability
 from simplax.families.base import Family, Parameter, Proportion
 from simplax.families.links import POSITIVE, UNIT
 
+GUMBEL_SD = math.pi / math.sqrt(6)
+
 
 @dataclass(frozen=True)
 class QuantileFamily(Family):
@@ -73,8 +75,8 @@ class HazardFamily(QuantileFamily):
 
     def guess_spread(self, working: Array, mu: Array, weights: Array) -> tuple[Array]:
         y = self.encode(working)
-        # log H has mean -gamma and variance pi^2 / 6.
-        square = math.pi**2 / 6 + (np.euler_gamma + self.level) ** 2
+        # log H has mean -gamma.
+        square = GUMBEL_SD**2 + (np.euler_gamma + self.level) ** 2
 
         def improve(phi: Array, weights: Array) -> Array:
             distance = self.log_hazard(y, mu, phi) - self.level

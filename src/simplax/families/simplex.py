@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import jax.numpy as jnp
+from jax import lax
 from jax.scipy.special import erfcx, ndtri
 from jaxtyping import Array, PRNGKeyArray
 
@@ -50,6 +51,20 @@ class Simplex(MeanFamily):
     def log_density(self, y: Proportion, mu: Array, sigma2: Array) -> Array:
         deviance = _scaled_deviance(y.logit, mu, sigma2)
         return -(special.LOG_2PI + 3 * (y.log + y.log1m) + sigma2 + deviance) / 2
+
+    def log_density_apart(self, y: Proportion, mu: Array, sigma2: Array) -> Array:
+        # The hyperbolic sine is a difference of two products, so a pair needs no exponential.
+        unit, half = jnp.exp(-sigma2 / 2) / math.sqrt(2), y.logit / 2
+        sides = unit * (1 + jnp.exp(-mu)), unit * (1 + jnp.exp(mu))
+        own = jnp.exp(half), jnp.exp(-half), -(special.LOG_2PI + 3 * (y.log + y.log1m)) / 2
+        sides, (up, down, constant) = lax.optimization_barrier((sides, own))
+        return constant - sigma2 / 2 - (up * sides[0] - down * sides[1]) ** 2
+
+    def deviance(self, y: Proportion, mu: Array) -> Array:
+        return _scaled_deviance(y.logit, mu, 0.0)
+
+    def log_width(self, mu: Array) -> Array:
+        return special.logistic_log_density(mu) / 2
 
     def cdf(self, y: Proportion, mu: Array, sigma2: Array) -> Array:
         half, width = (y.logit - mu) / 2, _width(mu, sigma2)

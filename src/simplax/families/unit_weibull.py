@@ -9,7 +9,7 @@ from jaxtyping import Array
 from simplax import special
 from simplax.families.base import Proportion
 from simplax.families.moments import GUMBEL
-from simplax.families.quantile import HazardFamily
+from simplax.families.quantile import GUMBEL_SD, HazardFamily
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,9 @@ class UnitWeibull(HazardFamily):
     def icdf(self, p: Array, mu: Array, phi: Array) -> Array:
         log_hazard = special.log(-special.log(jnp.asarray(p)))
         return Proportion.from_loglog(self._response_loglog(log_hazard, mu, phi)).logit
+
+    def log_width(self, mu: Array) -> Array:
+        return math.log(GUMBEL_SD) + Proportion.from_logit(mu).loglog + special.softplus(mu)
 
     def mean(self, mu: Array, phi: Array) -> Array:
         return GUMBEL.moment(1, -self._response_loglog(0.0, mu, phi), jnp.exp(phi))

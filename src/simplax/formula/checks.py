@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.linalg
 
 from simplax.errors import DataError, listed
-from simplax.formula.groupings import Membership
+from simplax.formula.groupings import Membership, spelt
 from simplax.formula.specification import Specification
 
 MISSING, UNDEFINED = "missing values", "the response is out of range or not finite"
@@ -78,6 +78,21 @@ def covariate_faults(specification: Specification, frame: pd.DataFrame) -> Itera
             values = factor.evaluate(node, frame)
             if isinstance(values, pd.Series) and values.dtype.kind == "f":
                 yield _not_finite(frame, f"The term {factor.text}", values.to_numpy())
+    for name, levels in specification.active.items():
+        yield _unlisted(frame, name, list(levels))
+
+
+def _unlisted(frame: pd.DataFrame, name: str, levels: list[str]) -> Fault:
+    texts = spelt(frame[name])
+
+    def explain(positions: np.ndarray) -> str:
+        return (
+            f"Column {name!r} is {listed(dict.fromkeys(texts[positions]))} in "
+            f"{_rows(frame, positions)}, and active lists only {listed(levels)}. Give every level "
+            "its number of components."
+        )
+
+    return Fault(f"{name} has a level that active lacks", ~np.isin(texts, levels), explain)
 
 
 def response_values(specification: Specification, frame: pd.DataFrame) -> np.ndarray:
@@ -98,6 +113,16 @@ def response_faults(
     # A logit is infinite on a bound.
     finite = np.where(np.isinf(y), 0, y) if specification.given_as_logit else y
     yield _not_finite(frame, name, finite)._replace(reason=UNDEFINED)
+
+    def not_positive(positions: np.ndarray) -> str:
+        return (
+            f"{name} must be above 0 for the {family.component.name} family, but is "
+            f"{y[positions[0]]:g} in {_rows(frame, positions)}. Correct those rows, or choose "
+            "another family."
+        )
+
+    if family.positive:
+        yield Fault("the response is not positive", y <= 0, not_positive)
     if not family.bounded:
         return
     lower, upper = (-np.inf, np.inf) if specification.given_as_logit else specification.bounds
@@ -122,10 +147,10 @@ def response_faults(
             f"{len(at)} equal to {barred[bound]:g} ({_rows(frame, at)})"
             for bound, at in found.items()
         ]
-        inflated = f'sx.Inflated("{family.interior.name}", at={sorted({*family.masses, *found})})'
+        inflated = f'sx.Inflated("{family.component.interior.name}", at={sorted({*family.masses, *found})})'
         return (
-            f"{name} has values on its bounds: {' and '.join(counts)}. The {family.name} family "
-            "has no density there, and simplax never nudges values. The families that accept them "
+            f"{name} has values on its bounds: {' and '.join(counts)}. The {family.component.name} "
+            "family has no density there, and simplax never nudges values. The families that accept them "
             f'are {inflated}, "ordered_beta" and "normal". If the values were only rounded to a '
             'bound, give their logits with response="logit".'
         )

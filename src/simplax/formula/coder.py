@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,10 @@ import numpy as np
 import pandas as pd
 
 from simplax.errors import DataError, ModelError, check_names, listed
+from simplax.families import Mixture
 from simplax.formula import limits
+from simplax.formula.components import Components
+from simplax.formula.groupings import spelt
 from simplax.formula.expressions import FUNCTIONS
 from simplax.formula.group_priors import MatrixPrior, TermNames
 from simplax.formula.limits import MAX_COEFFICIENTS
@@ -49,17 +53,25 @@ class Coder:
         """For each parameter of the family, the names of its columns; None for a constant."""
         self.names: list[str] = []
         parts = []
-        for parameter, matrix in zip(specification.family.parameters, self._matrices, strict=True):
+        for parameter, matrix in zip(specification.family.stated, self._matrices, strict=True):
             name, link = parameter.name, specification.links[parameter.name]
-            self.terms[name] = matrix.names if matrix else None
-            self.names += [f"{name}.{term}" for term in matrix.names] if matrix else [name]
-            size, intercept = (len(matrix.names), matrix.intercept) if matrix else (1, True)
+            terms, intercept = (matrix.names, matrix.intercept) if matrix else (None, True)
+            for column, levels in specification.active.items() if name == "weight" else ():
+                terms, intercept = [f"{column}[{level}]" for level in levels], False
+            self.terms[name] = terms
+            self.names += [name] if terms is None else [f"{name}.{term}" for term in terms]
+            size = 1 if terms is None else len(terms)
             if not 0 < size <= MAX_COEFFICIENTS:
                 raise ModelError(
                     f"{name} has {size} coefficients. It needs from 1 to {MAX_COEFFICIENTS}."
                 )
             parts.append(Part(parameter, link, size, intercept, constant=matrix is None))
-        self.layout = Layout(specification.family, tuple(parts), self._name_group_terms())
+        self.layout = self.stated = Layout(
+            specification.family, tuple(parts), self._name_group_terms()
+        )
+        """A mixture's `layout` and `names` spread what is `stated` over its components."""
+        self.stated_names = self.names
+        self.components: Components | None = None
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
             raise ModelError(
                 f"Two parameters share the name {listed(repeated)}. Rename a column, or drop a "
@@ -68,12 +80,29 @@ class Coder:
         self._categorical = {
             name: frame[name].dtype == "category" for name in specification.covariates
         }
-        self._check_priors()
-        self.first_designs = tuple(
-            matrix.first_design if matrix else _ones(frame) for matrix in self._matrices
-        )
+        self.first_designs = self._completed([each and each.first_design for each in self._matrices], frame)
         """The designs of the frame that it learnt from."""
         self.first_varying = self._by_grouping([each.first_design for each in self._varying])
+        if isinstance(specification.family, Mixture):
+            self._spread(specification.family)
+        self._check_priors()
+
+    def _spread(self, family: Mixture) -> None:
+        if (count := family.size * len(self.stated.owners)) > MAX_COEFFICIENTS:
+            raise ModelError(
+                f"The components have {count:,} coefficients between them, and the limit is "
+                f"{MAX_COEFFICIENTS:,}. Drop some terms or components."
+            )
+        offsets = [design.offset is not None for design in self.first_designs]
+        found = Components(self.stated, self.names, self.specification.priors, offsets)
+        self.components, self.layout = found, found.layout
+        self.stated = replace(found.layout.stated, terms=self.stated.terms)
+        self.names = found.summary_names if family.unknown else found.names
+
+    @property
+    def jumps(self) -> bool:
+        """Whether it is a mixture with an unknown number of components."""
+        return self.components is not None and self.components.family.unknown
 
     def _build(self, frame: pd.DataFrame, functions: Mapping[str, Any], learnt: Any) -> None:
         specification = self.specification
@@ -111,10 +140,13 @@ class Coder:
     def _check_priors(self) -> None:
         priors = self.specification.priors
         matrices = [name for term in self.group_terms for name in term.matrices]
-        check_names("parameter in priors", priors, dict.fromkeys(self.names + matrices))
+        count = len(self.stated.owners)
+        names = self.components.prior_names if self.components else self.names[:count]
+        valid = dict.fromkeys(names + self.stated_names[count:] + matrices)
+        check_names("parameter in priors", priors, valid)
         for term in self.group_terms:
             term.check(priors)
-        for name in self.names[: len(self.layout.owners)]:
+        for name in names:
             if isinstance(priors.get(name), MatrixPrior):
                 raise ModelError(
                     f"{name!r} is one number, so {priors[name].text} cannot be its prior."
@@ -157,9 +189,20 @@ class Coder:
             frame = frame.astype({name: "category"})
         return frame
 
-    def designs(self, frame: pd.DataFrame) -> tuple[Design, ...]:
+    def stated_designs(self, frame: pd.DataFrame) -> tuple[Design, ...]:
         frame = self._as_fitted(frame)
-        return tuple(matrix.design(frame) if matrix else _ones(frame) for matrix in self._matrices)
+        return self._completed([each and each.design(frame) for each in self._matrices], frame)
+
+    def designs(self, frame: pd.DataFrame) -> tuple[Design, ...]:
+        return self.layout.spread(self.stated_designs(frame))
+
+    def _completed(self, designs: list[Any], frame: pd.DataFrame) -> tuple[Design, ...]:
+        """With those of the parameters that have no formula."""
+        ones: Any = np.broadcast_to(1.0, (1, len(frame)))
+        for column, levels in self.specification.active.items():
+            indicators: Any = np.array([*levels], object)[:, None] == spelt(frame[column])
+            designs[-1] = Design(indicators.astype(float), None)
+        return tuple(design or Design(ones, None) for design in designs)
 
     def varying(self, frame: pd.DataFrame) -> tuple[np.ndarray, ...]:
         """For each grouping, the columns whose coefficients vary by it."""
@@ -180,11 +223,19 @@ class Coder:
     @cached_property
     def priors(self) -> ModelPriors:
         priors, scales = self.specification.priors, self.layout.fixed.scales
+        terms = tuple(term.arrange(priors) for term in self.group_terms)
+        if self.components:
+            return ModelPriors(self.components.arrange(), terms)
         given = {
             k: priors[name] for k, name in enumerate(self.names[: len(scales)]) if name in priors
         }
-        terms = tuple(term.arrange(priors) for term in self.group_terms)
         return ModelPriors(Priors.arrange(given, scales), terms)
+
+    @property
+    def no_priors(self) -> ModelPriors:
+        """For ML."""
+        none = ModelPriors.none(self.layout)
+        return none._replace(coefficients=self.components.arrange(False)) if self.components else none
 
     @property
     def variances(self) -> dict[tuple[str, frozenset[str], frozenset[str]], str]:
@@ -205,9 +256,7 @@ class Coder:
         for term in self.group_terms:
             if matrix := term.matrix_prior(self.specification.priors):
                 covered.update(term.parameters[term.term.size * (matrix.scale is None) :])
-        return [name for name in self.names if name not in covered]
-
-
-def _ones(frame: pd.DataFrame) -> Design:
-    ones: Any = np.broadcast_to(1.0, (1, len(frame)))
-    return Design(ones, None)
+        names = self.stated_names
+        if self.components:
+            names = self.components.defaulted + names[len(self.stated.owners) :]
+        return [name for name in names if name not in covered]

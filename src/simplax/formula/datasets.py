@@ -71,6 +71,7 @@ class Datasets:
     frame: pd.DataFrame
     working: np.ndarray
     designs: tuple[Design, ...]
+    """Of the stated parts."""
     varying: tuple[np.ndarray, ...]
     membership: Membership
     counts: np.ndarray
@@ -118,7 +119,7 @@ class Datasets:
 
         frame = frames.plain(screen.frame, specification.labels)
         if isinstance(model, Coder):
-            coder, designs, varying = model, model.designs(frame), model.varying(frame)
+            coder, designs, varying = model, model.stated_designs(frame), model.varying(frame)
         elif len(frame) or not specification.factors:
             coder = Coder(specification, frame)
             designs, varying = coder.first_designs, coder.first_varying
@@ -175,10 +176,10 @@ class Datasets:
 
     def explain_dependence(self, dataset: int, part: int) -> str:
         """The message for a data set with dependent columns in a part or, past those, a term."""
-        coder, layout, rows = self.coder, self.coder.layout, self.rows(dataset)
+        coder, layout, rows = self.coder, self.coder.stated, self.rows(dataset)
         if part < len(layout.parts):
             columns = np.asarray(self.designs[part].columns[:, rows])
-            return checks.explain_dependence(coder.names[layout.slices[part]], columns)
+            return checks.explain_dependence(coder.stated_names[layout.slices[part]], columns)
         place = part - len(layout.parts)
         term, names = layout.terms[place], coder.group_terms[place].parameters
         columns = self.varying[term.grouping][layout.term_columns[place], rows]

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpyro.distributions import LKJ, InverseWishart, LKJCholesky
+from numpyro.distributions import LKJ, Dirichlet, InverseWishart, LKJCholesky
 
 from simplax import runtime
 from simplax.errors import ModelError, listed
+from simplax.formula.components import WholePrior
 from simplax.formula.priors import as_distribution
 from simplax.model.covariance import CONCENTRATION, TermPriors
 from simplax.model.laws import describe
@@ -38,10 +39,12 @@ class MatrixPrior:
             )
 
 
-def as_prior(name: str, value: Any) -> Prior | MatrixPrior:
+def as_prior(name: str, value: Any) -> Prior | MatrixPrior | WholePrior:
     distribution = as_distribution(value, f"the prior for {name!r}")
     if isinstance(distribution, InverseWishart | LKJ | LKJCholesky):
         return MatrixPrior(name, distribution)
+    if name in ("weight", "k") or isinstance(distribution, Dirichlet):
+        return WholePrior(name, distribution)
     return Prior(name, distribution)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from simplax.errors import ModelError, listed
+from simplax.families.mixture import level_text
 from simplax.formula import limits
 from simplax.model.groups import Groups
 from simplax.model.layout import Layout, padded_length
@@ -17,10 +18,10 @@ Columns = tuple[str, ...]
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?: 00:00:00(?:\.0+)?|( [\d:]{8})(?:\.0+|(\.\d*[1-9])0*))")
 
 
-def _spelt(column: pd.Series) -> np.ndarray:
+def spelt(column: pd.Series) -> np.ndarray:
     """Text for each value, the same for 3, 3.0 and "3", and for a day and its midnight."""
     codes, values = pd.factorize(column)
-    texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
+    texts = [level_text(value) for value in values]
     # pandas gives a time as many digits as any other in its column needs.
     texts = ["".join(m.groups("")) if (m := _MOMENT.fullmatch(t)) else t for t in texts]
     return np.array(texts, object)[codes]
@@ -28,7 +29,7 @@ def _spelt(column: pd.Series) -> np.ndarray:
 
 def keys(frame: pd.DataFrame, columns: Columns) -> pd.MultiIndex:
     """Each row's level, in a form that can be matched between frames."""
-    return pd.MultiIndex.from_arrays([_spelt(frame[name]) for name in columns], names=columns)
+    return pd.MultiIndex.from_arrays([spelt(frame[name]) for name in columns], names=columns)
 
 
 def names(levels: pd.MultiIndex) -> list[str]:

@@ -69,6 +69,8 @@ def _value(node: ast.expr) -> Any:
                     arguments[0] = whole_number("The dimension", int(arguments[0]), 2)
                     if arguments[0] > MAX_VARYING:
                         raise ValueError(f"its dimension is above the limit of {MAX_VARYING}")
+                if name == "Dirichlet":
+                    arguments = list(map(np.atleast_1d, arguments))
                 return _NAMED[name](*arguments, **options)
             except (TypeError, ValueError, AssertionError, AttributeError, OverflowError) as error:
                 raise ModelError(f"{ast.unparse(node)} is not valid: {error}") from None

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 
 from simplax.errors import ModelError, check_names, listed, to_table
-from simplax.families import Family, as_family
+from simplax.families import Family, Mixture, as_family
 from simplax.families.links import LINKS
 from simplax.formula import terms
 from simplax.formula.expressions import Expression
@@ -37,7 +37,7 @@ class Specification:
         response: str = "value",
     ) -> None:
         self.formulas, self.family = tuple(formulas), as_family(family)
-        parameters = {parameter.name: parameter for parameter in self.family.parameters}
+        parameters = {parameter.name: parameter for parameter in self.family.stated}
         if not self.formulas:
             raise ModelError('A model needs a formula that names the response, such as "y ~ x".')
         self.response, location = terms.read(self.formulas[0])
@@ -63,6 +63,15 @@ class Specification:
                 "that says which group each row is in."
             )
 
+        if weights := self.terms.get("weight"):
+            offsets = any(factor.function == "offset" for factor in weights.factors)
+            if weights.groups or offsets or self.active:
+                raise ModelError(
+                    "The formula for weight takes no group terms or offsets, and does not go with "
+                    "active, which already gives each level its own weights."
+                )
+        if set(self.active) & set(self.response.columns):
+            raise ModelError("active names the response. Name a column such as the time.")
         constants = [name for name, side in self.terms.items() if side is None]
         self.family = self.family.with_constants(constants)
         _refuse_lookalikes(self.columns, [self.response, *self.factors])
@@ -71,7 +80,8 @@ class Specification:
         check_names("parameter in links", links, parameters)
         self.links = {name: parameter.scale.link for name, parameter in parameters.items()}
         for name, link in links.items():
-            check_names(f"link for {name}", [link], parameters[name].scale.links)
+            valid = ("identity",) if name == "weight" else parameters[name].scale.links
+            check_names(f"link for {name}", [link], valid)
             if self.terms[name] is not None:
                 self.links[name] = LINKS[link]
         self.priors: dict[str, Any] = {
@@ -86,6 +96,11 @@ class Specification:
             )
         self.missing, self.given_as_logit = missing, response == "logit"
         self.bounds = (0.0, 1.0) if bounds is None else _interval(bounds)
+
+    @property
+    def active(self) -> dict[str, dict[str, int]]:
+        """For a mixture, any column whose levels have their own numbers of components."""
+        return self.family.active or {} if isinstance(self.family, Mixture) else {}
 
     @property
     def factors(self) -> list[Expression]:
@@ -111,7 +126,8 @@ class Specification:
 
     @property
     def covariates(self) -> list[str]:
-        return list(dict.fromkeys(name for factor in self.factors for name in factor.columns))
+        names = (name for factor in self.factors for name in factor.columns)
+        return list(dict.fromkeys([*names, *self.active]))
 
     @property
     def columns(self) -> list[str]:
@@ -131,7 +147,8 @@ class Specification:
     @property
     def levelled(self) -> set[str]:
         """The `labels` whose own values are levels, unlike x in `C(x > 0)`."""
-        return {name for each in self.factors for name in set(each.labels) - each.stepped}
+        own = {name for each in self.factors for name in set(each.labels) - each.stepped}
+        return own | set(self.active)
 
     @property
     def explanatory(self) -> list[str]:

@@ -2,10 +2,15 @@
 
 The proposal mixes the Laplace approximation at every mode with a law that has the moments of the
 first half of each chain. The second half then meets fresh draws from that proposal.
+
+Chib and Jeliazkov's (2001) estimate is another bridge between the same two samples. A target with
+symmetries, as a mixture has in its labels, is integrated over its canonical positions alone, and
+the result multiplied by their number. That is right whether or not the chains ever switch.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -38,7 +43,10 @@ class Evidence(NamedTuple):
 
 @brief_program
 def _positions(targets: Target, values: Array) -> Array:
-    return jax.vmap(lambda target, own: jax.vmap(target.position_of, 1, 1)(own))(targets, values)
+    def one(target: Target, own: Array) -> Array:
+        return jax.vmap(lambda at: target.canonical(target.position_of(at)), 1, 1)(own)
+
+    return jax.vmap(one)(targets, values)
 
 
 @brief_program
@@ -55,6 +63,9 @@ def _log_ratios(targets: Target, active: Array, proposal: Proposal, positions: A
     def one(target: Target, own: Proposal, at: Array) -> Array:
         base = jax.vmap(lambda position: log_base_density(target, position), 1)(at)
         ratio = target.total_log_likelihood(at) + base - proposals.log_density(own, at)
+        if target.symmetries > 1:
+            moved = jnp.abs(jax.vmap(target.canonical, 1, 1)(at) - at).max(axis=0) > 1e-9
+            ratio = jnp.where(moved, -jnp.inf, ratio + math.log(target.symmetries))
         return jnp.where(jnp.isfinite(ratio), ratio, -jnp.inf)
 
     return runtime.each(one, active, targets, proposal, positions)
@@ -65,6 +76,7 @@ def bridge(
     draws: Sequence[Float[np.ndarray, "parameters chains draws"]] | np.ndarray,
     method: MCMC,
     streams: runtime.Streams,
+    estimator: str = "bridge",
 ) -> Evidence:
     """The evidence of each target, from the draws that `sample` made by `method`."""
     length = block_length(method.chains)
@@ -87,7 +99,8 @@ def bridge(
             for which in (0, 1)
         )
         proposal = _proposal(find_modes(own, chunk.active), np.concatenate(early, axis=-1))
-        found = _estimate(own, chunk.active, proposal, late, chunk.select(streams), method.chains)
+        solve = partial(ESTIMATORS[estimator], chains=method.chains)
+        found = _estimate(own, chunk.active, proposal, late, chunk.select(streams), solve)
         return chunk.trim(found)
 
     return runtime.join(runtime.parallel(run, runtime.chunks(targets)))
@@ -121,7 +134,7 @@ def _estimate(
     proposal: Proposal,
     blocks: list[np.ndarray],
     streams: runtime.Streams,
-    chains: int,
+    solve: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> Evidence:
     posterior = np.hstack([_log_ratios(targets, active, proposal, block) for block in blocks])
     result = np.full((2, len(active)), np.nan)
@@ -131,7 +144,7 @@ def _estimate(
             own = runtime.streams(streams, "bridge", number)
             drawn = _draw(proposal, own, count=blocks[0].shape[-1])
             fresh.append(_log_ratios(targets, active, proposal, drawn))
-        result[:, active] = _solve(posterior[active], np.hstack(fresh)[active], chains)
+        result[:, active] = solve(posterior[active], np.hstack(fresh)[active])
         active = active & (result[1] > WANTED_ERROR)
         if not active.any():
             break
@@ -139,8 +152,8 @@ def _estimate(
 
 
 @np.errstate(all="ignore")
-def _solve(posterior: np.ndarray, proposed: np.ndarray, chains: int) -> np.ndarray:
-    """The optimal bridge's fixed point, and Fruehwirth-Schnatter's (2004) error for it."""
+def _optimal(posterior: np.ndarray, proposed: np.ndarray, chains: int) -> np.ndarray:
+    """The optimal bridge's fixed point, and its error."""
     # A posterior draw is counted as half an independent one. Any count gives a valid bridge.
     balance = math.log(posterior.shape[1] / 2 / proposed.shape[1])
     log = np.median(posterior, axis=1)
@@ -151,6 +164,23 @@ def _solve(posterior: np.ndarray, proposed: np.ndarray, chains: int) -> np.ndarr
         log += change
         if not (np.abs(change) > 1e-8).any():
             break
+    return np.array([log, _error(toward, back, chains)])
+
+
+@np.errstate(all="ignore")
+def _chib(posterior: np.ndarray, proposed: np.ndarray, chains: int) -> np.ndarray:
+    """The posterior's ordinate at one draw, from an independence sampler's rates to and from it."""
+    point = np.sort(posterior, axis=1)[:, posterior.shape[1] // 2, None]
+    toward, back = (np.exp(np.minimum(gain, 0)) for gain in (proposed - point, point - posterior))
+    log = point[:, 0] + np.log(toward.mean(axis=1) / back.mean(axis=1))
+    return np.array([log, _error(toward, back, chains)])
+
+
+def _error(toward: np.ndarray, back: np.ndarray, chains: int) -> np.ndarray:
+    """Of the log of the ratio of two means (Fruehwirth-Schnatter 2004)."""
     chain = summarize(back.reshape(len(back), chains, -1))
     independent = toward.var(axis=1) / toward.mean(axis=1) ** 2 / toward.shape[1]
-    return np.array([log, np.sqrt(independent + (chain.mcse / chain.estimate) ** 2)])
+    return np.sqrt(independent + (chain.mcse / chain.estimate) ** 2)
+
+
+ESTIMATORS = {"bridge": _optimal, "chib": _chib}

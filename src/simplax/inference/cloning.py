@@ -12,7 +12,7 @@ from jaxtyping import Float
 from simplax import runtime
 from simplax.diagnostics import Statistics
 from simplax.errors import Status
-from simplax.inference.ladder import RUNGS, sample
+from simplax.inference.ladder import RUNGS, Ladder, Tidy, sample
 from simplax.inference.methods import CLONE_SPAN, MCMC, DataCloning
 from simplax.inference.modes import curvature
 from simplax.target import Target
@@ -37,6 +37,7 @@ def clone(
     method: DataCloning | None = None,
     seed: int | runtime.Streams = 0,
     *,
+    tidy: Tidy = lambda draws, index: draws,
     progress: runtime.Progress = lambda done: None,
 ) -> Clonings:
     """Sample each target with more and more clones, and see whether its variances fall."""
@@ -51,8 +52,11 @@ def clone(
             runtime.take(targets, index).cloned(np.full(len(index), copies), method.clones[-1]),
             MCMC(method.ess if last else min(method.ess, _DIAGNOSTIC_ESS), method.chains),
             runtime.streams(streams[index], "clones", copies),
-            # The check needs only rough variances, and NUTS would crawl along a ridge.
-            rungs=[rung for rung in RUNGS if last or rung.name != "nuts"],
+            ladder=Ladder(
+                # The check needs only rough variances, and NUTS would crawl along a ridge.
+                [rung for rung in RUNGS if last or rung.name != "nuts"],
+                lambda draws, own, index=index: tidy(draws, index[own]),  # type: ignore[misc]
+            ),
             progress=lambda done, share=share: progress(done * share),
         )
         result = result or _empty(count, len(clones), found.statistics.estimate.shape[1])

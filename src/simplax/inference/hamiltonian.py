@@ -17,6 +17,7 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from simplax import runtime
+from simplax.inference.modes import Modes
 from simplax.inference.rung import Job, block_length, report
 from simplax.programs import Program
 from simplax.target import LatentTarget, Position, Target, log_density
@@ -223,6 +224,9 @@ class Hamiltonian:
     windows: tuple[int, ...]
     """The blocks in each warm-up window. One more block settles the step size."""
     acceptance: float
+
+    def suits(self, targets: Target, modes: Modes, reason: np.ndarray) -> np.ndarray | bool:
+        return True
 
     def warm_up(self, job: Job) -> _Chains:
         return _Chains(self, job)

@@ -1,6 +1,6 @@
 """The sampler ladder: run the chains, judge each replicate, and pass the failures up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from simplax import runtime
 from simplax.diagnostics import Statistics, summarize
-from simplax.errors import Status
+from simplax.errors import ModelError, Status, listed
 from simplax.inference.alternating import AlternatingChains
 from simplax.inference.hamiltonian import Hamiltonian
 from simplax.inference.independence import IndependenceChains
@@ -16,6 +16,8 @@ from simplax.inference.methods import MCMC
 from simplax.inference.modes import Modes, find_modes, places_for, with_latent
 from simplax.inference.rung import Chains, Job, Rung, block_length
 from simplax.target import IntegratedTarget, LatentTarget, Target
+
+Tidy = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class Independence:
     name: str = "independence"
     patience: int = 25
 
+    def suits(self, targets: Target, modes: Modes, reason: np.ndarray) -> np.ndarray | bool:
+        return True
+
     def warm_up(self, job: Job) -> Chains:
         latent = isinstance(job.targets, LatentTarget)
         return AlternatingChains(job) if latent else IndependenceChains(job)
@@ -33,6 +38,9 @@ class Independence:
 @dataclass(frozen=True)
 class HeavyAlternation(Independence):
     """A second try with latent coordinates, as a pilot seldom sees the long tail of a group sd."""
+
+    def suits(self, targets: Target, modes: Modes, reason: np.ndarray) -> bool:
+        return isinstance(targets, LatentTarget)
 
     def warm_up(self, job: Job) -> Chains:
         return AlternatingChains(job, heavy=True)
@@ -54,6 +62,25 @@ MIN_DRAWS = 1024
 """However little is asked for, the checks need this many draws to have any power."""
 
 
+def _search(targets: Target, active: np.ndarray) -> tuple[Target | None, Modes]:
+    modes = find_modes(targets, active)
+    if isinstance(targets, IntegratedTarget):
+        return with_latent(targets, active, modes)
+    return None, modes
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """The samplers to try in turn, and the steps around them that a kind of model may change."""
+
+    rungs: Sequence[Rung] = RUNGS
+    tidy: Tidy = lambda draws, index: draws
+    """Takes the draws of some replicates, with their numbers, before they are judged."""
+    search: Callable[[Target, np.ndarray], tuple[Target | None, Modes]] = _search
+    """Gives a chunk's modes, and any other targets that are to be sampled in its place."""
+    judged: Callable[[Statistics], Statistics] = lambda statistics: statistics
+
+
 @dataclass(frozen=True)
 class Posteriors:
     """The MCMC fit of each replicate. A failed one holds the draws of its last attempt."""
@@ -72,14 +99,14 @@ class Posteriors:
     """How many modes were found."""
 
     @classmethod
-    def unstarted(cls, modes: Modes) -> "Posteriors":
-        replicates, _, parameters = modes.values.shape
+    def unstarted(cls, parameters: int, modes: np.ndarray) -> "Posteriors":
+        replicates = len(modes)
         numbers = np.full((len(Statistics._fields), replicates, parameters), np.nan)
         why = "the posterior is not finite at any starting point"
         labels = None, None, Status.UNCONVERGED, why, ""
         draws, latent, status, reason, sampler = (np.empty(replicates, object) for _ in labels)
         draws[:], latent[:], status[:], reason[:], sampler[:] = labels
-        return cls(Statistics(*numbers), draws, latent, status, reason, sampler, modes.found)
+        return cls(Statistics(*numbers), draws, latent, status, reason, sampler, modes)
 
     def record(
         self,
@@ -103,7 +130,7 @@ def sample(
     *,
     level: float = 0.95,
     latent: bool = False,
-    rungs: Sequence[Rung] = RUNGS,
+    ladder: Ladder | None = None,
     progress: runtime.Progress = lambda done: None,
 ) -> Posteriors:
     """Sample the posterior of each target in a batch.
@@ -112,13 +139,17 @@ def sample(
     `latent` keeps the draws of latent values. Every replicate leaves a rung before any starts the
     next, so a hard one holds up no other.
     """
+    method, ladder = method or MCMC(), ladder or Ladder()
+    rungs = ladder.rungs
+    chosen = [rung for rung in rungs if method.sampler in ("auto", rung.name)]
+    if not chosen:
+        names = dict.fromkeys(["auto", *(rung.name for rung in rungs)])
+        raise ModelError(f"This model has no {method.sampler} sampler. It has {listed(names)}.")
     numbers = np.arange(runtime.batch_size(targets))
     streams = seed if isinstance(seed, np.ndarray) else runtime.streams(numbers, seed)
-    climb = _Climb(targets, method or MCMC(), streams, level, latent, progress)
-    for rung in rungs:
-        suits = isinstance(climb.targets, LatentTarget) or not isinstance(rung, HeavyAlternation)
-        if suits and climb.method.sampler in ("auto", rung.name):
-            list(runtime.parallel(partial(climb.attempt, rung), climb.pending()))
+    climb = _Climb(targets, method, streams, level, latent, ladder, progress)
+    for rung in chosen:
+        list(runtime.parallel(partial(climb.attempt, rung), climb.pending(rung)))
     climb.report(numbers, 1)
     return climb.results
 
@@ -133,31 +164,29 @@ class _Climb:
         streams: runtime.Streams,
         level: float,
         latent: bool,
+        ladder: Ladder,
         progress: runtime.Progress,
     ) -> None:
         self.targets, self.method, self.streams = targets, method, streams
-        self.level, self.latent, self.progress = level, latent, progress
+        self.level, self.latent, self.ladder, self.progress = level, latent, ladder, progress
 
         def search(chunk: runtime.Chunk) -> tuple[Target | None, Modes]:
-            own = chunk.load(targets)
-            modes = find_modes(own, chunk.active)
-            if isinstance(own, IntegratedTarget):
-                return chunk.trim(with_latent(own, chunk.active, modes))
-            return None, chunk.trim(modes)
+            return chunk.trim(ladder.search(chunk.load(targets), chunk.active))
 
         exact, found = zip(*runtime.parallel(search, runtime.chunks(targets)), strict=True)
-        if isinstance(targets, IntegratedTarget):
+        if exact[0] is not None:
             self.targets = runtime.join(exact)
         most = max(part.mass.shape[1] for part in found)
         self.modes = runtime.join(part.first(most) for part in found)
-        self.results = Posteriors.unstarted(self.modes)
+        self.results = Posteriors.unstarted(self.modes.values.shape[-1], self.modes.found)
         count = self.modes.found
         self.places = (count > 0) * places_for(count)
         self._reported = np.zeros(len(count))
 
-    def pending(self) -> list[runtime.Chunk]:
-        """The replicates that have not passed yet, gathered into new chunks."""
-        places = np.where(self.results.status == Status.OK, 0, self.places)
+    def pending(self, rung: Rung) -> list[runtime.Chunk]:
+        """The replicates that have not passed yet and suit a rung, gathered into new chunks."""
+        suits = rung.suits(self.targets, self.modes, self.results.reason)
+        places = np.where(self.results.status == Status.OK, 0, self.places * suits)
         groups = (np.flatnonzero(places == count) for count in np.unique(places[places > 0]))
         return [chunk for group in groups for chunk in runtime.chunks(self.targets, group)]
 
@@ -196,10 +225,11 @@ class _Climb:
             if not len(rows):
                 continue
             draws = np.concatenate([block[rows] for block in blocks], axis=-1)
+            draws = self.ladder.tidy(draws, chunk.index[rows])
             statistics = summarize(draws, self.level)
             owed = matter * np.maximum(MIN_VISITS, len(blocks) * per_block * modes.mass / 10)
             unvisited = (owed / np.maximum(visits, 1)).max(axis=1)
-            shortfall, reason = _judge(statistics, unvisited[rows], method)
+            shortfall, reason = _judge(self.ladder.judged(statistics), unvisited[rows], method)
             hopeful = (
                 (faults[rows] == "") & (len(blocks) < most) & (len(blocks) * shortfall < 3 * most)
             )

@@ -10,7 +10,7 @@ from simplax import runtime
 from simplax.errors import Status
 from simplax.inference.modes import curvature, summits
 from simplax.programs import Program
-from simplax.target import Target
+from simplax.target import SINGULAR, Target
 
 
 class Maxima(NamedTuple):
@@ -76,7 +76,7 @@ def _maximize(targets: Target, active: np.ndarray) -> Maxima:
     best = highest(targets, active)
     started = np.isfinite(best.peak.height)
     shape = curvature(best.peak.precision)
-    singular = np.maximum(best.flatness_error, 1e-13)
+    singular = np.maximum(best.flatness_error, SINGULAR)
     # The parameters that stay clear of an edge keep their standard errors.
     regular = started & ((shape.flatness > singular) | (best.on_boundary & best.peak.converged))
     with np.errstate(all="ignore"):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from simplax.errors import ModelError, from_table, unknown, whole_number
 
-SAMPLERS = ("auto", "independence", "hmc", "nuts")
+SAMPLERS = ("auto", "independence", "gibbs", "hmc", "nuts")
 INTEGRATIONS = ("laplace", "quadrature", "qmc")
 CLONE_SPAN, MAX_CLONES = 4, 1000
 
@@ -16,7 +16,8 @@ class MCMC:
     """Sample the posterior until every parameter has a bulk effective sample size of `ess`.
 
     `sampler="auto"` climbs from independence Metropolis to HMC to NUTS, each replicate only as
-    far as it needs. Naming one of them uses it alone.
+    far as it needs. For a mixture, Gibbs allocation ("gibbs") is the second rung. Naming one of
+    them uses it alone.
 
     >>> MCMC(ess=4000)
     MCMC(ess=4000, chains=4, sampler='auto')

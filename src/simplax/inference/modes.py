@@ -98,6 +98,11 @@ def _climb_from(
 ) -> tuple[Summit, Array]:
     def one(target: Target) -> tuple[Summit, Array]:
         peak = climb(target, target.start(index), posterior)
+        if target.symmetries > 1:
+            back = jnp.linalg.inv(jax.jacfwd(target.canonical)(peak.position))
+            peak = peak._replace(
+                position=target.canonical(peak.position), precision=back.T @ peak.precision @ back
+            )
         values = target.constrain(peak.position)[0]
         count = jnp.asarray(target.start_count())
         if posterior:

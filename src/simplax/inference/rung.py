@@ -61,6 +61,9 @@ class Rung(Protocol):
     def patience(self) -> int:
         """The most draws to spend on each effective one."""
 
+    def suits(self, targets: Target, modes: Modes, reason: np.ndarray) -> np.ndarray | bool:
+        """Which replicates "auto" should try it on, given why each has failed so far."""
+
     def warm_up(self, job: Job) -> Chains: ...
 
 

@@ -1,5 +1,6 @@
 """From a data set's arrays to a target: standardised columns, default priors and starts."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from simplax.model.mixed import Mixed
 from simplax.model.priors import Priors
 from simplax.model.regression import DefaultPriors, Regression
 from simplax.programs import brief_program
+from simplax.target import Target
 
 DEPENDENT = 1e-13
 """A column depends on the others if they leave less than this share of its variance."""
@@ -28,7 +30,8 @@ SLOPE_SD, LEVEL_SD = 2.5, 5.0
 
 
 class ModelPriors(NamedTuple):
-    coefficients: Priors
+    coefficients: Any
+    """A `Priors`, or what a mixture has in its place."""
     terms: tuple[TermPriors | None, ...]
 
     @classmethod
@@ -152,22 +155,40 @@ def build_mixed(
     return Marginal(mixed, steps, jnp.ones((), int)), jnp.append(dependent, jnp.array(flags))
 
 
-@brief_program
-def _build_each(
-    data: Data, groups: Groups | None, active: Array, priors: ModelPriors, layout: Layout
+Builder = Callable[[Any, ModelPriors, Data, Groups | None], tuple[Target, Array]]
+
+
+def build_any(
+    layout: Layout, priors: ModelPriors, data: Data, groups: Groups | None
 ) -> tuple[Regression | Marginal, Array]:
     if groups is None:
-        return runtime.each(lambda one: build(layout, priors.coefficients, one), active, data)
-    return runtime.each(lambda *one: build_mixed(layout, priors, *one), active, data, groups)
+        return build(layout, priors.coefficients, data)
+    return build_mixed(layout, priors, data, groups)
+
+
+@brief_program
+def _build_each(
+    data: Data,
+    groups: Groups | None,
+    active: Array,
+    priors: ModelPriors,
+    layout: Layout,
+    builder: Builder,
+) -> tuple[Target, Array]:
+    return runtime.each(lambda *one: builder(layout, priors, *one), active, data, groups)
 
 
 def build_batch(
-    layout: Layout, priors: ModelPriors, data: Data, groups: Groups | None
+    layout: Layout,
+    priors: ModelPriors,
+    data: Data,
+    groups: Groups | None,
+    builder: Builder = build_any,
 ) -> tuple[Any, np.ndarray]:
     """The targets of a batch, and whether each part and group term has dependent columns."""
 
     def run(chunk: runtime.Chunk) -> Any:
         arguments = *chunk.select((data, groups)), chunk.active, priors
-        return chunk.trim(_build_each(*arguments, layout=layout))
+        return chunk.trim(_build_each(*arguments, layout=layout, builder=builder))
 
     return runtime.join(runtime.parallel(run, runtime.chunks((data, groups))))

@@ -23,7 +23,7 @@ Roots = tuple[Float[Array, "columns columns"], ...]
 
 @jax.custom_jvp
 @sequential_vmap
-def _inverse_factor(matrix: Array) -> Array:
+def inverse_factor(matrix: Array) -> Array:
     """The inverse of the Cholesky factor, so that solving takes only products.
 
     Under vmap it takes the matrices in turn. JAX's batched LAPACK calls wait for the thread pool
@@ -32,9 +32,9 @@ def _inverse_factor(matrix: Array) -> Array:
     return solve_triangular(lax.linalg.cholesky(matrix), jnp.eye(len(matrix)), lower=True)
 
 
-@_inverse_factor.defjvp
+@inverse_factor.defjvp
 def _inverse_factor_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    inverse, size = _inverse_factor(*primals), len(primals[0])
+    inverse, size = inverse_factor(*primals), len(primals[0])
     change = inverse @ (tangents[0] + tangents[0].T) @ inverse.T / 2
     return inverse, -(change * (jnp.tri(size) - jnp.eye(size) / 2)) @ inverse
 
@@ -155,5 +155,5 @@ def factor(groups: Groups, information: Information, roots: Roots, extra: Any = 
             columns.append(_Column(diagonal, below, side))
         chain.append(tuple(columns))
     if groups.border:
-        corner = _inverse_factor(corner + jnp.eye(len(corner)))
+        corner = inverse_factor(corner + jnp.eye(len(corner)))
     return Factor(tuple(chain), corner)

@@ -1,7 +1,7 @@
 """The structure of a regression model: all that a compiled program depends on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -118,7 +118,12 @@ class Layout:
     @property
     def fixed(self) -> "Layout":
         """Without the group terms."""
-        return Layout(self.family, self.parts)
+        return replace(self, terms=())
+
+    @property
+    def free(self) -> int:
+        """How many of the parameters can vary on their own."""
+        return self.dimension
 
     @property
     def owners(self) -> np.ndarray:
@@ -155,10 +160,19 @@ class Layout:
         return [slice(*pair) for pair in pairwise(edges)]
 
     @property
+    def interior_parts(self) -> list[int]:
+        masses = self.family.masses.values()
+        return [k for k, part in enumerate(self.parts) if part.parameter.name not in masses]
+
+    @property
     def interior(self) -> "Layout":
         """Without the family's masses."""
-        family = self.family.interior
-        return Layout(family, self.parts[: len(family.parameters)])
+        parts = tuple(self.parts[k] for k in self.interior_parts)
+        return replace(self, family=self.family.interior, parts=parts, terms=())
+
+    def spread(self, designs: tuple[Design, ...]) -> tuple[Design, ...]:
+        """The design of each part, from those of the family's stated parameters."""
+        return designs
 
     @property
     def slices(self) -> list[slice]:

@@ -62,6 +62,10 @@ class Marginal(IntegratedTarget):
         # The last cluster has no rows, and its integral is 1.
         return self.clones * clusters[:-1], u
 
+    def near_mode(self, position: Position) -> Effects:
+        """Where a search for the likeliest effects should start."""
+        return self.mixed.groups.zeros()
+
     def log_likelihood(self, position: Position) -> Float[Array, " clusters"]:
         return self._integrate(position, self.mixed.groups.zeros())[0]
 

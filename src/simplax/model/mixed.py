@@ -53,11 +53,13 @@ class Mixed(eqx.Module):
     covariances: tuple[Covariance, ...]
 
     def pieces(self, vector: Array) -> list[tuple[Covariance, Array]]:
+        """Each term's end of a position or of the values, which may differ in length."""
+        ahead = len(vector) - self.layout.dimension
         pairs = zip(self.covariances, self.layout.term_slices, strict=True)
-        return [(covariance, vector[where]) for covariance, where in pairs]
+        return [(each, vector[at.start + ahead : at.stop + ahead]) for each, at in pairs]
 
     def fixed(self, vector: Array) -> Array:
-        return vector[: self.regression.layout.dimension]
+        return vector[: len(self.layout.owners) - self.layout.dimension]
 
     def by_grouping(self, matrices: list[Array]) -> Roots:
         """A matrix for each term, as a block-diagonal one for each grouping."""
@@ -179,4 +181,4 @@ class Mixed(eqx.Module):
         size = sum(columns * levels for columns, levels in self.groups.shapes)
         u = self.groups.split(jax.random.normal(for_effects, (size,)))
         at = self.groups.shifted(self.predictors(position), times(self.roots(position), u))
-        return self.layout.sample(for_rows, at, self.groups.level[0].size)
+        return self.regression.sample(for_rows, at)

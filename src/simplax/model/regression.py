@@ -1,6 +1,6 @@
 """A distributional regression as a target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from simplax import special
 from simplax.model import starts
 from simplax.model.coding import Coding, Vector
-from simplax.model.layout import Data, Layout
+from simplax.model.layout import Data, Design, Layout
 from simplax.target import Expansion, Position, Scalar, Target, expand
 
 _LEAST_INFORMATION = 1e-6
@@ -24,6 +24,55 @@ class DefaultPriors(NamedTuple):
 
     mean: Vector
     sd: Vector
+
+
+Derivatives = tuple[Array, dict[int, Array], dict[tuple[int, int], Array]]
+
+
+def differentiate(
+    function: Callable[[list[Array]], Array],
+    predictors: Sequence[Array],
+    parts: Sequence[int],
+    real: Bool[Array, "*cells"],
+) -> Derivatives:
+    """An elementwise function, with its slopes and minus its bends in some of its arguments."""
+
+    def scores(own: dict[int, Array]) -> tuple[dict[int, Array], Array]:
+        values, pull_back = jax.vjp(
+            lambda at: function([at.get(part, eta) for part, eta in enumerate(predictors)]), own
+        )
+        return pull_back(real.astype(values.dtype))[0], values
+
+    at = {part: jnp.broadcast_to(predictors[part], real.shape) for part in parts}
+    first, push, logs = jax.linearize(scores, at, has_aux=True)
+    second = {k: push({j: jnp.full(real.shape, -float(j == k)) for j in parts}) for k in parts}
+    upper = {(j, k): second[k][j] for k in parts for j in parts if j <= k}
+    # Without the barrier, XLA computes each row's derivatives again for every use.
+    first, upper = lax.optimization_barrier((first, upper))
+    return logs * real, first, upper | {(k, j): rows for (j, k), rows in upper.items()}
+
+
+def sum_over_rows(
+    function: Callable[[Any, tuple[Design, ...]], Array], response: Any, data: Data, draws: int
+) -> Float[Array, " draws"]:
+    """The sum of a function of some rows' responses and designs, which gives (rows, draws).
+
+    A few rows at a time meet all draws: the block stays in the cache, the sum needs no reduction
+    inside the loop, and the loop ends where the padding begins.
+    """
+    size = data.working.size
+    height = int(np.clip(2 ** int(np.log2(size)) // 64, 8, 256))
+
+    def add(block: Array, totals: Array) -> Array:
+        own, designs, real = jax.tree.map(
+            lambda leaf: lax.dynamic_slice_in_dim(leaf, block * height, height, -1),
+            (response, data.designs, jnp.arange(size) < data.length),
+        )
+        logs = function(jax.tree.map(lambda leaf: leaf[:, None], own), designs)
+        return totals + jnp.where(real[:, None], logs, 0)
+
+    blocks = (data.length + height - 1) // height
+    return lax.fori_loop(0, blocks, add, jnp.zeros((height, draws))).sum(axis=0)
 
 
 class Regression(Target):
@@ -67,27 +116,11 @@ class Regression(Target):
     def log_densities(self, predictors: Sequence[Array]) -> Float[Array, " rows"]:
         return jnp.where(self._real, self._log_densities(self.response, predictors), 0)
 
-    def derivatives(
-        self, predictors: Sequence[Array], parts: Sequence[int]
-    ) -> tuple[Array, dict[int, Array], dict[tuple[int, int], Array]]:
+    def derivatives(self, predictors: Sequence[Array], parts: Sequence[int]) -> Derivatives:
         """Each row's log-density, with its slopes and minus its bends in some of the predictors."""
-        real = self._real
-
-        def scores(own: dict[int, Array]) -> tuple[dict[int, Array], Array]:
-            def logs(at: dict[int, Array]) -> Array:
-                whole = [at.get(part, eta) for part, eta in enumerate(predictors)]
-                return self._log_densities(self.response, whole)
-
-            values, pull_back = jax.vjp(logs, own)
-            return pull_back(real.astype(values.dtype))[0], values
-
-        at = {part: jnp.broadcast_to(predictors[part], real.shape) for part in parts}
-        first, push, logs = jax.linearize(scores, at, has_aux=True)
-        second = {k: push({j: jnp.full(real.shape, -float(j == k)) for j in parts}) for k in parts}
-        upper = {(j, k): second[k][j] for k in parts for j in parts if j <= k}
-        # Without the barrier, XLA computes each row's derivatives again for every use.
-        first, upper = lax.optimization_barrier((first, upper))
-        return logs * real, first, upper | {(k, j): rows for (j, k), rows in upper.items()}
+        return differentiate(
+            lambda at: self._log_densities(self.response, at), predictors, parts, self._real
+        )
 
     def log_likelihood(self, position: Position) -> Float[Array, " rows"]:
         return self.log_densities(self.predictors(position))
@@ -131,7 +164,15 @@ class Regression(Target):
         return self.coding.position_of(start)
 
     def simulate(self, key: PRNGKeyArray, position: Position) -> Float[Array, " rows"]:
-        return self.layout.simulate(key, self.data.designs, self.coding.decode(position)[0])
+        return self.sample(key, self.predictors(position))
+
+    def sample(self, key: PRNGKeyArray, predictors: Sequence[Array]) -> Float[Array, " rows"]:
+        return self.layout.sample(key, predictors, self.data.working.size)
+
+    @property
+    def default_priors(self) -> Float[np.ndarray, "*batch 2 parameters"]:
+        """The mean and sd of each, per unit of its uncentred column. For use on the host."""
+        return np.stack(self.defaults, axis=-2) / np.asarray(self.coding.scale)[..., None, :]
 
     def on_boundary(self, position: Position, precision: Array) -> Bool[Array, ""]:
         coordinates = self.layout.coordinates(self.predictors(position))
@@ -164,22 +205,12 @@ class Regression(Target):
     def total_log_likelihood(
         self, positions: Float[Array, "dimension draws"]
     ) -> Float[Array, " draws"]:
-        # A few rows at a time against all draws: the block stays in the cache, the sum needs no
-        # reduction inside the loop, and the loop ends where the padding begins.
         coefficients = jax.vmap(lambda at: self.coding.decode(at)[0], 1, 1)(positions)
-        height = int(np.clip(2 ** int(np.log2(self.data.working.size)) // 64, 8, 256))
 
-        def add(block: Array, totals: Array) -> Array:
-            response, designs, real = jax.tree.map(
-                lambda leaf: lax.dynamic_slice_in_dim(leaf, block * height, height, -1),
-                (self.response, self.data.designs, self._real),
-            )
-            response = jax.tree.map(lambda leaf: leaf[:, None], response)
-            logs = self._log_densities(response, self.layout.predictors(designs, coefficients))
-            return totals + jnp.where(real[:, None], logs, 0)
+        def logs(response: Any, designs: tuple[Design, ...]) -> Array:
+            return self._log_densities(response, self.layout.predictors(designs, coefficients))
 
-        blocks = (self.data.length + height - 1) // height
-        return lax.fori_loop(0, blocks, add, jnp.zeros((height, positions.shape[1]))).sum(axis=0)
+        return sum_over_rows(logs, self.response, self.data, positions.shape[1])
 
     def expand_log_likelihood(self, position: Position) -> Expansion:
         # Differentiating by predictor costs the same however many coefficients there are.

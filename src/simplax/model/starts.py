@@ -45,7 +45,7 @@ def gram_inverse(columns: Array, weights: Rows) -> Array:
     return jax.scipy.linalg.cho_solve((factor, True), jnp.eye(len(gram)))
 
 
-def _project(part: Part, design: Design, inverse: Array, weights: Rows, coordinate: Rows) -> Array:
+def project(part: Part, design: Design, inverse: Array, weights: Rows, coordinate: Rows) -> Array:
     """The coefficients whose predictor comes closest to the given coordinates."""
     eta = part.parameter.scale.predictor(part.link, coordinate)
     if not part.canonical:
@@ -98,7 +98,7 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
             coordinates.append(jnp.broadcast_to(level, fitted.shape))
         pieces = zip(layout.parts, data.designs, inverses, coordinates, strict=True)
         coefficients = [
-            _project(part, design, inverse, weights, at) for part, design, inverse, at in pieces
+            project(part, design, inverse, weights, at) for part, design, inverse, at in pieces
         ]
         return jnp.concatenate(coefficients)
 

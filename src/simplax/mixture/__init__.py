@@ -1,0 +1,1 @@
+"""Mixtures: their targets, Gibbs allocation, reversible jump and relabelling."""

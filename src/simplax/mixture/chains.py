@@ -1,0 +1,281 @@
+"""Gibbs chains for a chunk of mixtures, as a rung of the ladder.
+
+A step is an allocation sweep and whichever further moves the model allows. Warm-up tunes the random
+walks, and finds how many steps to take for each draw that is kept.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from simplax import runtime, special
+from simplax.inference import proposal as proposals
+from simplax.inference.modes import Modes
+from simplax.inference.proposal import Proposal
+from simplax.inference.rung import Job, block_length
+from simplax.mixture import jumps
+from simplax.mixture.collapse import COLLAPSE
+from simplax.mixture.effects import Latent, Shifter
+from simplax.mixture.grid import Gridded
+from simplax.mixture.layout import Table
+from simplax.mixture.leaps import LEAPS, Leaper
+from simplax.mixture.sweep import Sweeper, blocks
+from simplax.mixture.target import Mixing
+from simplax.model.groups import flatten, times
+from simplax.programs import Program, brief_program
+from simplax.target import Target, log_density
+
+MOST_THINNING = 128
+_ACCEPTANCE = 0.35
+_CORRELATION = 0.5
+"""Warm-up thins until successive draws are about this alike."""
+_BLOCKS_TO_DOUBLE = 24
+"""A run that goes on for this long thins twice as much."""
+_HEATS = 3
+
+
+class Walkers(NamedTuple):
+    table: Float[Array, "chains components columns"]
+    latent: Latent | None
+    log_steps: Float[Array, " blocks"]
+
+
+class Record(NamedTuple):
+    """What is kept of each draw. In a `Block`, the last axes are the chains and the steps."""
+
+    values: Array
+    latent: Array
+    position: Array
+    height: Array
+
+
+class Block(NamedTuple):
+    walkers: Walkers
+    record: Record
+    collapsed: Array
+
+
+def _hop(target: Mixing, proposal: Proposal, table: Table, key: PRNGKeyArray) -> Table:
+    """An independence move among the modes, all of which are canonical."""
+    for_offer, for_luck = jax.random.split(key)
+    offer = proposals.draw(proposal, for_offer, 1)[:, 0]
+    points = jax.vmap(target.canonical)(jnp.stack([target.position(table), offer]))
+    weights = jax.vmap(partial(log_density, target))(points) - proposals.log_density(proposal, points.T)
+    moves = special.log(special.open_uniform(for_luck, (), float)) < weights[1] - weights[0]
+    moves &= jnp.abs(points[1] - offer).max() < 1e-9
+    return target.table(jnp.where(moves, offer, points[0]))
+
+
+def _record_jump(target: Mixing, leaper: Leaper, table: Table) -> Record:
+    """k, whether it is each of its values, the shared parameters and the log-likelihood."""
+    layout, live = target.layout, jumps.living(table)
+    count, height = live.sum(), leaper.log_likelihood(table)
+    order = jnp.argsort(jnp.where(live, table[:, layout.shared.argmin()], jnp.inf))
+    values = target.values(table)[order]
+    # A component that is not there repeats the first, so that its density is never undefined.
+    values = jnp.where(live[order, None], values, values[0].at[-1].set(0))
+    counts = np.array(layout.family.components)
+    summary = jnp.hstack([count, count == counts, values[0, layout.shared], height])
+    return Record(summary, layout.flat(values), height[None], height)
+
+
+def _run(
+    target: Any,
+    walkers: Walkers,
+    proposal: Proposal | None,
+    thin: Array,
+    stream: Array,
+    adapt: Array,
+    leaps: tuple[str, ...],
+) -> Block:
+    mixing: Mixing = target.regression
+    layout, chains = mixing.layout, len(walkers.table)
+    sweep = Sweeper(mixing)
+    shifter = Shifter(target.mixed) if isinstance(target, Gridded) else None
+    leaping = layout.plain and not shifter and layout.size > 1 and len(set(layout.classes)) == 1
+    leaper: Any = Leaper(mixing, leaps) if leaping else None
+
+    def step_one(table: Table, latent: Any, key: PRNGKeyArray, log_steps: Array, plan: Any) -> Any:
+        keys = jax.random.split(key, 4)
+        shifts: Any = [0.0] * len(layout.stated.parts)
+        if shifter:
+            table, latent = shifter(table, latent, keys[0])
+            shifts = shifter.shifts(latent)
+        table, members, accepted, collapsed = sweep(table, shifts, log_steps, keys[1])
+        if layout.family.unknown:
+            table = leaper.split_or_merge(table, members, keys[2])
+        if plan is not None:
+            table = leaper.run(table, plan, keys[3])
+        return table, latent, accepted, collapsed
+
+    def step(number: Array, state: tuple[Walkers, Array], key: PRNGKeyArray) -> Any:
+        (table, latent, log_steps), keys = state[0], jax.random.split(jax.random.fold_in(key, number), chains + 1)
+        plan = leaper.schedule(keys[0]) if leaper and leaps else None
+        table, latent, accepted, collapsed = jax.vmap(step_one, (0, 0, 0, None, None))(
+            table, latent, keys[1:], log_steps, plan
+        )
+        log_steps += adapt * (accepted.mean(axis=0) - _ACCEPTANCE) / jnp.sqrt(thin) / 4
+        return Walkers(table, latent, jnp.clip(log_steps, -12, 3)), state[1] | collapsed.any()
+
+    def record(table: Table, latent: Any) -> Record:
+        if layout.family.unknown:
+            return _record_jump(mixing, leaper, table)
+        position = mixing.position(table)
+        if not shifter:
+            return Record(mixing.constrain(position)[0], position[:0], position, jnp.zeros(()))
+        mixed = shifter.mixed
+        position = jnp.concatenate([mixing.canonical(position), latent.covariances])
+        effects = flatten(mixed.raw(times(mixed.roots(position), latent.u))).astype(jnp.float32)
+        return Record(mixed.constrain(position)[0], effects, position, shifter.height(table, latent))
+
+    def draw(state: tuple[Walkers, Array], keys: PRNGKeyArray) -> Any:
+        walkers, collapsed = lax.fori_loop(0, thin, partial(step, key=keys[0]), state)
+        if proposal is not None:
+            hopped = jax.vmap(partial(_hop, mixing, proposal))(walkers.table, keys[1:])
+            walkers = walkers._replace(table=hopped)
+        return (walkers, collapsed), jax.vmap(record)(walkers.table, walkers.latent)
+
+    key = runtime.as_key(stream, stepwise=True)
+    keys = jax.random.split(key, (block_length(chains), chains + 1))
+    (walkers, collapsed), history = lax.scan(draw, (walkers, jnp.array(False)), keys)
+    return Block(walkers, jax.tree.map(jnp.transpose, history), collapsed)
+
+
+@Program
+def _advance(targets: Target, active: Array, own: tuple, adapt: Array, leaps: tuple) -> Block:
+    return runtime.each(partial(_run, adapt=adapt, leaps=leaps), active, targets, *own)
+
+
+def _spaced(target: Mixing, count: Array) -> Table:
+    """So many equal components, side by side across the data."""
+    layout, numbers = target.layout, np.arange(target.layout.size)
+    rough = layout.inner.family.guess_location(target.data.working, target.component.row_weights)
+    places = ((numbers + 0.5) / count % 1 * target.data.length).astype(int)
+    jitter = numbers / layout.size / 100
+    location = jnp.sort(jnp.where(target.real, rough, jnp.inf))[places] + jitter * jnp.ptp(rough)
+    spread = target.defaults.raw + (special.log(count * 1.0) + jitter) / target.sharpness
+    usual = jnp.append(target.component.guesses.coefficients[0], 0)
+    table = jnp.tile(usual, (layout.size, 1)).at[:, :2].set(jnp.stack([location, spread], axis=1))
+    table = target.inside(jnp.where(layout.shared, usual, table))
+    # Components that a prior has moved to the same place must still differ.
+    table += ~layout.shared * 1e-6 * jitter[:, None]
+    return target.weighted(table, jnp.zeros((layout.size, 1)), (numbers < count)[:, None])
+
+
+@brief_program
+def _begin(targets: Target, active: Array, seeds: Array) -> Walkers:
+    """Each chain's seed is a position, the number of a start, or a number of components."""
+
+    def one(target: Any, own: Array) -> Walkers:
+        mixing, latent = target.regression, None
+        if mixing.layout.family.unknown:
+            table = jax.vmap(partial(_spaced, mixing))(own)
+        elif isinstance(target, Gridded):
+            first = jnp.concatenate([each.guess() for each in target.mixed.covariances])
+            latent = jax.vmap(lambda _: Latent(first, target.mixed.groups.zeros()))(own)
+            table = jax.vmap(lambda k: mixing.table(mixing.start(k % mixing.start_count())))(own)
+        else:
+            table = jax.vmap(mixing.table)(own)
+        return Walkers(table, latent, jnp.zeros(len(blocks(mixing.layout))))
+
+    return runtime.each(one, active, targets, seeds)
+
+
+@np.errstate(all="ignore")
+def _likeness(series: Float[np.ndarray, "replicates values chains steps"]) -> np.ndarray:
+    """The largest correlation of successive draws, about the mean of all chains."""
+    spread = series.var(axis=(2, 3))
+    return np.nan_to_num(1 - (np.diff(series) ** 2).mean(axis=(2, 3)) / (2 * spread)).max(axis=1)
+
+
+class GibbsChains:
+    def __init__(self, job: Job, leaps: tuple[str, ...]) -> None:
+        targets: Any = job.targets
+        active, size = job.active, len(job.active)
+        self._job, self._leaps, self._blocks, self._kept = job, leaps, 0, 0
+        self._proposal: Any = None
+        self.thin, self._collapsed = np.full(size, 2), np.zeros(size, bool)
+        self.efficiency = np.full(size, 0.3)
+        family = targets.layout.family
+        if family.unknown:
+            counts = np.linspace(family.size, family.components[0], job.chains).round()
+            self._walkers = _begin(targets, active, np.tile(counts.astype(int), (size, 1)))
+        elif isinstance(targets, Gridded):
+            self._walkers = self._heats()
+        else:
+            modes = job.modes
+            homes = np.arange(job.chains) % np.maximum((modes.mass > 1e-4).sum(axis=1), 1)[:, None]
+            self._proposal = proposals.around(modes)
+            self._walkers = _begin(targets, active, modes.position[np.arange(size)[:, None], homes])
+        self._step(active, adapt=True)
+        while active.any():
+            record = self._step(active, adapt=True).record
+            series = record.values[:, [0, -1]] if family.unknown else record.position
+            wanted = np.log(_CORRELATION) / np.log(np.clip(_likeness(series), 1e-3, 0.999))
+            active = active & (wanted > 1.3) & (self.thin < MOST_THINNING) & ~self._collapsed
+            more = np.minimum(np.ceil(self.thin * np.minimum(wanted, 4)), MOST_THINNING)
+            self.thin = np.where(active, more, self.thin).astype(int)
+
+    def _heats(self) -> Walkers:
+        """Run a chain from each start, and go on with those that stay near the best."""
+        targets, active, _, _, chains = self._job
+        heats, self.thin = [], 4 * self.thin
+        for heat in range(_HEATS):
+            seeds = np.tile(heat * chains + np.arange(chains), (len(active), 1))
+            self._walkers = _begin(targets, active, seeds)
+            block = self._step(active, adapt=True)
+            late = block.record.height[..., block_length(chains) // 2 :]
+            heats.append((block.walkers[:2], np.nan_to_num(late, nan=-1e150, neginf=-1e150)))
+        states, late = jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=1), *heats)
+        rows, order = np.arange(len(active))[:, None], np.argsort(-late.mean(axis=-1), axis=1)
+        mean, sd = late.mean(axis=-1)[rows, order], late.std(axis=-1)[rows, order]
+        near = (mean > mean[:, :1] - 3 - sd[:, :1] / 2).sum(axis=1, keepdims=True)
+        places = np.linspace(0, near[:, 0] - 1, chains, axis=1).round().astype(int)
+        self._collapsed[:] = False
+        return Walkers(*runtime.take(states, (rows, order[rows, places])), block.walkers.log_steps)
+
+    def _step(self, active: np.ndarray, adapt: bool) -> Any:
+        """A `Block` of NumPy arrays, with an axis of replicates."""
+        streams = runtime.streams(self._job.streams, "block", self._blocks)
+        own = self._walkers, self._proposal, self.thin, streams
+        block = _advance(self._job.targets, active, own, np.bool_(adapt), leaps=self._leaps)
+        self._walkers = runtime.choose(active, block.walkers, self._walkers)
+        self._collapsed |= active & block.collapsed
+        self._blocks += 1
+        return block
+
+    def advance(self, active: np.ndarray) -> np.ndarray:
+        self._latest, self._kept = self._step(active, adapt=False).record, self._kept + 1
+        if self._kept % _BLOCKS_TO_DOUBLE == 0:
+            self.thin = np.minimum(2 * self.thin, MOST_THINNING)
+        return self._latest.values
+
+    def positions(self) -> np.ndarray:
+        return np.moveaxis(self._latest.position, 1, -1)
+
+    def latent(self) -> np.ndarray:
+        return self._latest.latent
+
+    def faults(self) -> np.ndarray:
+        return np.where(self._collapsed, COLLAPSE, "")
+
+
+@dataclass(frozen=True)
+class Gibbs:
+    """With no `leaps`, the sweep alone, and for an unknown k the published split and merge."""
+
+    leaps: tuple[str, ...] = LEAPS
+    name: str = "gibbs"
+    patience: int = 40
+
+    def suits(self, targets: Target, modes: Modes, reason: np.ndarray) -> np.ndarray | bool:
+        return True
+
+    def warm_up(self, job: Job) -> GibbsChains:
+        return GibbsChains(job, self.leaps)

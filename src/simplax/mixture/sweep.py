@@ -1,0 +1,166 @@
+"""One Gibbs sweep of one chain: allocate the rows, and update everything given the allocation."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from simplax import special
+from simplax.mixture import priors as laws
+from simplax.mixture.layout import MixtureLayout, Table
+from simplax.mixture.target import COLLAPSED, Cells, Mixing
+from simplax.model.elimination import inverse_factor
+
+
+class Block(NamedTuple):
+    """Columns of one parameter that move together: in each component apart, or in all at once."""
+
+    role: int
+    columns: np.ndarray
+    shared: bool
+
+
+def blocks(layout: MixtureLayout) -> list[Block]:
+    found = []
+    for role, where in enumerate(layout.stated.slices[: -1 if layout.dirichlet else None]):
+        columns = np.arange(where.start, where.stop)
+        found += [Block(role, columns[layout.shared[columns] == each], each) for each in (False, True)]
+    return [block for block in found if len(block.columns)]
+
+
+def row_sums(cells: Array) -> Array:
+    """A sum that XLA fuses into the kernel before it runs without vectors."""
+    return lax.optimization_barrier(cells) @ jnp.ones(cells.shape[-1])
+
+
+def logistic(uniform: Array) -> Array:
+    return special.log(uniform / (1 - uniform))
+
+
+class Swept(NamedTuple):
+    table: Table
+    members: Bool[Array, "components rows"]
+    accepted: Float[Array, " blocks"]
+    collapsed: Bool[Array, ""]
+
+
+class Sweeper:
+    """Holds what all sweeps of one target share."""
+
+    def __init__(self, target: Mixing) -> None:
+        self.target, self.layout, self.blocks = target, target.layout, blocks(target.layout)
+        everyone = target.real / jnp.maximum(target.data.length, 1)
+        self.rough = self.layout.inner.family.guess_location(target.data.working, everyone)
+        columns = jnp.vstack([design.columns for design in target.designs])
+        self.axes = [
+            inverse_factor((own * everyone) @ own.T + 1e-9 * jnp.eye(len(own)))
+            if len(own) > 1
+            else jnp.ones((1, 1))
+            for own in (columns[block.columns] for block in self.blocks)
+        ]
+
+    def __call__(
+        self, table: Table, shifts: Sequence[Any], log_steps: Array, key: PRNGKeyArray
+    ) -> Swept:
+        target, layout, size = self.target, self.layout, self.layout.size
+        for_uniforms, for_gammas = jax.random.split(key)
+        rows, cells = target.real.size, size * (table.shape[1] + len(self.blocks))
+        uniforms = special.open_uniform(for_uniforms, (rows + cells,), float)
+        noise, luck = jnp.split(uniforms[rows:].reshape(size, -1), [table.shape[1]], axis=1)
+
+        def predictors(at: Table) -> list[Array]:
+            return [eta + shift for eta, shift in zip(target.predictors_of(at), shifts, strict=True)]
+
+        logs = lax.optimization_barrier(target.densities(target.response, predictors(table)))
+        joint = logs + target.log_weights(predictors(table))
+        chosen = special.category(jnp.exp(joint - joint.max(axis=0)), uniforms[:rows])
+        members = lax.optimization_barrier((chosen == np.arange(size)[:, None]) & target.real)
+
+        def total(values: Cells) -> Array:
+            return row_sums(jnp.where(members, values, 0))
+
+        sizes = total(jnp.ones(()))
+        counts = members @ target.weighting.columns.T if layout.family.active else sizes[:, None]
+        shape = self._conjugate(1, laws.SHAPE, 1.0)[0] + sizes / 2
+        count = laws.RATE_SHAPE + laws.SHAPE * target.pooled(table).sum()
+        shapes = jnp.hstack([count, shape, (target.priors.concentration + counts).ravel()])
+        gammas = special.log_gamma_variates(for_gammas, shapes)
+        rate = jnp.exp(gammas[0]) / (target.defaults.h + target.component_priors(table)[1].sum())
+        if layout.dirichlet:
+            fresh = gammas[1 + size :].reshape(counts.shape)
+            table = target.weighted(table, fresh, target.present(table))
+
+        def prior(at: Table) -> Array:
+            own, loads = target.component_priors(at)
+            return own - rate * loads
+
+        def height(at: Table, block: Block) -> Array:
+            if block.role == len(layout.inner.parts):
+                return total(target.log_weights(predictors(at))).sum() + target.weight_prior(at)
+            own = total(target.densities(target.response, predictors(at))) + prior(at)
+            return own.sum() if block.shared else own
+
+        accepted, known = [], total(logs) + prior(table)
+        centres = total(self.rough) / jnp.maximum(sizes, 1)
+        for number, block in enumerate(self.blocks):
+            column = np.arange(table.shape[1]) == block.columns[0]
+            if block.role in target.priors.conjugate:
+                at = layout.inner.coordinates(predictors(table)[:-1])
+                if block.role:
+                    deviance = total(layout.inner.family.deviance(target.response, at[0]))  # type: ignore[attr-defined]
+                    drawn = self._precisions(gammas[1 : 1 + size], deviance, rate)
+                else:
+                    drawn = self._means(sizes, centres, at[1][:, 0], noise[:, 0])
+                table, known = jnp.where(column, drawn[:, None], table), None
+                accepted.append(jnp.ones(()))
+                continue
+            apart = not block.shared and block.role < len(layout.inner.parts)
+            before = known if apart and known is not None else height(table, block)
+            steps = self._steps(number, table, sizes, centres, logistic(noise))
+            offer = table + jnp.exp(log_steps[number]) * steps
+            after = height(offer, block)
+            moves = special.log(luck[:, number] if apart else luck[0, number]) < after - before
+            table = jnp.where(moves[..., None], offer, table)
+            known = jnp.where(moves, after, before) if apart else None
+            accepted.append((moves * (sizes + 1e-9)).sum() / (sizes + 1e-9).sum())
+        collapsed = ((target.gains(table) > COLLAPSED) & (sizes > 1)).any()
+        return Swept(table, members, jnp.stack(accepted), collapsed)
+
+    def _conjugate(self, role: int, *defaults: Any) -> list[Array]:
+        given = self.target.priors.conjugate.get(role, np.full((2, self.layout.size), np.nan))
+        return [jnp.where(jnp.isnan(own), usual, own) for own, usual in zip(given, defaults, strict=True)]
+
+    def _precisions(self, log_gammas: Array, deviance: Array, rate: Array) -> Array:
+        sharpness, raw = self.target.sharpness, self.target.defaults.raw
+        prior_rate = self._conjugate(1, 0.0, rate * jnp.exp(-sharpness * raw))[1]
+        return (log_gammas - special.log(prior_rate + deviance / 2)) / sharpness
+
+    def _means(self, sizes: Array, centres: Array, log_sd: Array, uniform: Array) -> Array:
+        mean, sd = self._conjugate(0, self.target.defaults.mean[0], self.target.defaults.sd[0])
+        data = sizes * jnp.exp(-2 * log_sd)
+        precision = data + sd**-2
+        normal = jax.scipy.special.ndtri(uniform)
+        return (data * centres + mean / sd**2) / precision + normal * lax.rsqrt(precision)
+
+    def _steps(self, number: int, table: Table, sizes: Array, centres: Array, noise: Array) -> Table:
+        """A random walk's steps, about as long as the block's conditional sd.
+
+        That length depends on the allocation and on other blocks alone, so the walk is symmetric.
+        """
+        target, layout, block = self.target, self.layout, self.blocks[number]
+        if block.role == 0:
+            spread = target.gains(table) + target.sharpness * target.component.guesses.raw_spread[0]
+            information = sizes * jnp.exp(spread - 2 * layout.inner.family.log_width(centres))
+        else:
+            information = sizes * (layout.stated.parts[block.role].parameter.sharpness or 1) ** 2 / 2
+        if block.shared:
+            information, noise = information.sum(keepdims=True), noise[:1]
+        width = 1.8 * jnp.nan_to_num(target.priors.outline[1, block.columns[0]], nan=jnp.inf)
+        least = jnp.where(jnp.isinf(width), target.defaults.sd[block.columns[0]], width) ** -2
+        lengths = lax.rsqrt((information + least) * len(block.columns))[:, None]
+        steps = lengths * noise[:, block.columns] @ self.axes[number]
+        return steps @ np.equal.outer(block.columns, np.arange(table.shape[1])).astype(float)
