@@ -1,7 +1,6 @@
 """The `Model` class, which ties the stages together: frame, arrays, log-density, draws, fit."""
 
 import secrets
-import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from simplax import runtime
 from simplax.assess.prior_draws import prior_predictive
-from simplax.errors import DataError, FitWarning, ModelError, Status, listed, whole_number
+from simplax.errors import DataError, ModelError, Status, listed, whole_number
 from simplax.families import Family
 from simplax.formula import frames
 from simplax.formula.datasets import Datasets
@@ -23,12 +22,6 @@ from simplax.results.fits import Fits
 
 if TYPE_CHECKING:
     import xarray
-
-_REMEDIES = {
-    Status.UNCONVERGED: "Do not use these estimates. A simpler model or firmer priors may help.",
-    Status.BOUNDARY: "A standard error means little at an edge; a profile interval says more.",
-    Status.UNIDENTIFIED: "The data cannot tell some parameters apart. Drop a term.",
-}
 
 
 class Model:
@@ -87,13 +80,7 @@ class Model:
         fit = self._fit(frame, np.array([len(frame)]), pd.RangeIndex(1), method, seed, progress)[0]
         if fit.status == Status.INVALID_DATA:
             raise DataError(fit.reason)
-        if fit.status != Status.OK:
-            remedy = _REMEDIES[fit.status]
-            if fit.status == Status.BOUNDARY and isinstance(fit.method, MCMC):
-                remedy = "Its estimate rests on its prior. Set that prior, or leave the mass out."
-            message = f"The fit is {fit.status}: {fit.reason}. {remedy}"
-            warnings.warn(message, FitWarning, stacklevel=2)
-        return fit
+        return fit._warned()
 
     def fit_many(
         self,

@@ -90,7 +90,11 @@ class Outcomes:
             step = max(_BATCH_ROWS // length, runtime.workers())
             for some in np.array_split(members, -(-len(members) // step)):
                 data, groups = self.datasets.batch(some)
-                rule = None if groups is None or sampled or self.coder.components else self.rule(groups)
+                rule = (
+                    None
+                    if groups is None or sampled or self.coder.components
+                    else self.rule(groups)
+                )
                 targets, dependent = build_batch(layout, priors, data, groups, builder)
                 yield some, replace(targets, rule=rule) if rule else targets, dependent
 
@@ -161,6 +165,8 @@ class Outcomes:
         if coder.jumps:
             for name in ("estimate", "lower", "upper"):
                 self.columns[name][index, -1] -= self.datasets.log_stretch[index]
+            for name in ("lower", "upper", "ess_tail", "rhat"):
+                self.columns[name][index, coder.indicators] = np.nan
             for number in index:
                 self.draws[number][-1] -= self.datasets.log_stretch[number]
 
@@ -226,10 +232,13 @@ class Outcomes:
         self.status[self.reason == collapse.COLLAPSE] = Status.BOUNDARY
         layout = components.layout
         spread = layout.stated.slices[1].start
-        held = not isinstance(self.method, ML) and self.coder.stated_names[spread] not in self.coder.defaulted
+        held = (
+            not isinstance(self.method, ML)
+            and self.coder.stated_names[spread] not in self.coder.defaulted
+        )
         if held or layout.size == 1 or layout.shared[spread]:
             return
-        for number in np.flatnonzero(self.estimated):
+        for number in np.flatnonzero(self.estimated).tolist():
             if found := collapse.spike(datasets.working[datasets.rows(number)]):
                 value = self.coder.specification.from_working(np.array(found[0]))
                 self.status[number], self.reason[number] = Status.BOUNDARY, collapse.COLLAPSE

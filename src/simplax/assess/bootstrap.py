@@ -10,8 +10,9 @@ from jaxtyping import Array, Float
 
 from simplax import inference, runtime
 from simplax.assess.fitted import Fitted
-from simplax.errors import ModelError, whole_number
+from simplax.errors import USABLE, ModelError, whole_number
 from simplax.inference import Maxima
+from simplax.mixture.relabel import aligned
 from simplax.programs import Program
 
 MAX_RESAMPLES = 10**6
@@ -64,4 +65,8 @@ def refits(
 def bootstrap(fitted: Fitted, count: int, seed: int | None) -> tuple[np.ndarray, np.ndarray]:
     """The estimates and the status of each resample."""
     found = refits(fitted, count, fitted.stream(seed, "bootstrap"))
-    return runtime.join((maxima.estimate, maxima.status) for _, maxima in found)
+    estimates, status = runtime.join((maxima.estimate, maxima.status) for _, maxima in found)
+    if components := fitted.coder.components:
+        used = np.isin(status.astype(str), USABLE)
+        estimates[used] = aligned(components.layout, estimates[used].T, fitted.estimate).T
+    return estimates, status

@@ -46,13 +46,24 @@ CRITERIA = {
 LOO = ("elpd_loo", "looic")
 
 
-def chosen(names: str | Sequence[str] | None, bayesian: bool) -> list[str]:
-    """Check the names of criteria. By default, all that are sums over the rows."""
+_PLUG_IN = ("dic", "eaic", "ebic")
+
+
+def chosen(names: str | Sequence[str] | None, bayesian: bool, jumps: bool = False) -> list[str]:
+    """Check the names of criteria. By default, all that are sums over the rows.
+
+    A fit that `jumps` between numbers of components has no one estimate or parameter count.
+    """
     own = [name for name, criterion in CRITERIA.items() if criterion.bayesian == bayesian]
     if names is None:
-        return [name for name in own if name != EVIDENCE]
+        return [name for name in own if name not in (EVIDENCE, *_PLUG_IN * jumps)]
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     check_names(f"criterion of a fit by {'MCMC' if bayesian else 'ML'}", names, own)
+    if jumps and (barred := [name for name in names if name in _PLUG_IN]):
+        raise ModelError(
+            f"{barred[0]!r} needs a fixed number of components. Choose one, as in fit.given(k=2), "
+            'or use "elpd_loo".'
+        )
     if not names:
         raise ModelError(f"Name at least one criterion, such as {own[1]!r}.")
     return names
@@ -117,7 +128,8 @@ class Pointwise(NamedTuple):
 def _over_draws(fit: Fitted, logs: Float[np.ndarray, "terms draws"], loo: bool) -> np.ndarray:
     """The fields of `Pointwise` after the first. It overwrites `logs`."""
     count, columns = logs.shape[1], np.full((5, len(logs)), np.nan)
-    efficiency = np.nan_to_num(fit.outcomes.columns["ess_bulk"][fit.index].mean() / count, nan=1)
+    ess = fit.outcomes.columns["ess_bulk"][fit.index]
+    efficiency = np.nan_to_num(ess[-1 if fit.coder.jumps else slice(None)].mean() / count, nan=1)
     with np.errstate(all="ignore"):
         if loo:
             columns[3:] = psis.leave_one_out(logs, efficiency)
@@ -166,7 +178,7 @@ def marginal(fit: Fitted, units: np.ndarray, loo: bool = True) -> Pointwise:
     """For sets of whole clusters, with any group effects integrated out."""
     count, size = units.max() + 1, fit.draws.shape[1] if fit.bayesian else 0
     logs = np.zeros((count, 1 + size))
-    if fit.simple:
+    if not fit.layout.terms:
         logs[:, 0] = np.bincount(units, _at_estimates([fit])[0])
         for rows in row_blocks(len(units), size) if size else ():
             np.add.at(logs[:, 1:], units[rows], log_likelihood(fit, rows))
@@ -204,7 +216,7 @@ def totals(outcomes: Outcomes, names: Sequence[str], likelihood: str | None = No
     loo, count = any(name in LOO for name in names), len(outcomes.status)
     table = {name: np.full(count, np.nan) for name in [*names, *["high_pareto_k"] * loo]}
     summed = [name for name in names if name != EVIDENCE]
-    size = outcomes.coder.layout.dimension
+    size = outcomes.coder.layout.free
 
     integrated = is_marginal([outcomes], likelihood)
 

@@ -4,17 +4,19 @@ import numpy as np
 from numpyro.distributions import ImproperUniform
 from scipy.special import logsumexp
 
+from simplax.assess import mixtures
 from simplax.assess.fitted import Fitted, require_method
 from simplax.assess.prior_draws import admitted_share
 from simplax.diagnostics import summarize
-from simplax.errors import ModelError
-from simplax.inference.bridge import Evidence, bridge
+from simplax.errors import ModelError, check_names
+from simplax.inference.bridge import ESTIMATORS, Evidence, bridge
 from simplax.inference.methods import MCMC
 from simplax.outcomes import Outcomes
 
 
-def marginal_likelihood(outcomes: Outcomes, index: np.ndarray) -> Evidence:
-    """By bridge sampling, for the given data sets; NaN for one with no draws."""
+def marginal_likelihood(outcomes: Outcomes, index: np.ndarray, method: str = "bridge") -> Evidence:
+    """For the given data sets; NaN for one with no draws."""
+    check_names("method for a marginal likelihood", [method], ESTIMATORS)
     require_method(outcomes, True, "A marginal likelihood")
     assert isinstance(outcomes.method, MCMC)
     for name, prior in outcomes.coder.specification.priors.items():
@@ -24,17 +26,31 @@ def marginal_likelihood(outcomes: Outcomes, index: np.ndarray) -> Evidence:
                 "Give it a proper one."
             )
     log, mcse = np.full((2, len(outcomes.status)), np.nan)
+    if outcomes.coder.jumps:
+        for number in index[outcomes.estimated[index]]:
+            log[number], mcse[number] = _over_counts(outcomes, number, method)
+        return Evidence(log[index], mcse[index])
     for some, targets, _ in outcomes.targets(index[outcomes.estimated[index]]):
         streams = outcomes.streams[some]
-        log[some], mcse[some] = bridge(targets, outcomes.draws[some], outcomes.method, streams)
+        draws = outcomes.draws[some]
+        log[some], mcse[some] = bridge(targets, draws, outcomes.method, streams, method)
         if outcomes.coder.layout.family.coupled:
             share, error = admitted_share(outcomes.coder, targets, streams)
             log[some], mcse[some] = log[some] - np.log(share), np.hypot(mcse[some], error / share)
     return Evidence((log - outcomes.datasets.log_stretch)[index], mcse[index])
 
 
-def of_one(fitted: Fitted) -> Evidence:
-    found = marginal_likelihood(fitted.outcomes, np.array([fitted.index]))
+def _over_counts(outcomes: Outcomes, index: int, method: str) -> tuple[float, float]:
+    """At any k, the evidence is that given k, times the prior of k over its posterior."""
+    k = mixtures.likeliest(outcomes, index)
+    chance, error = mixtures.counts_table(outcomes, index).fillna(0).loc[k]
+    own = marginal_likelihood(mixtures.given(outcomes, index, k), np.zeros(1, int), method)
+    prior = mixtures.components_of(outcomes, "", True).log_counts()[k]
+    return own.log[0] + prior - np.log(chance), np.hypot(own.mcse[0], error / chance)
+
+
+def of_one(fitted: Fitted, method: str) -> Evidence:
+    found = marginal_likelihood(fitted.outcomes, np.array([fitted.index]), method)
     return Evidence(float(found.log[0]), float(found.mcse[0]))
 
 

@@ -93,6 +93,10 @@ class Scene(NamedTuple):
             result[self.mask] = function(self.code(self.frame))
         return pd.DataFrame(result, self.index, columns, copy=False)
 
+    def alike(self, function: Callable[[Designs], np.ndarray]) -> Callable[[Designs], np.ndarray]:
+        """A function of each row's law, computed once if that law is the same in every row."""
+        return (lambda own: function(some_rows(own, slice(1)))) if self.fitted.uniform else function
+
     def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         if self.labels is None:
             return table
@@ -112,7 +116,7 @@ class Fitted:
 
     def __init__(self, outcomes: Outcomes, index: int, layout: Layout | None = None) -> None:
         """With a `layout` that has no group terms, a fit that has some sees them as zero."""
-        if not outcomes.estimated[index]:
+        if np.isnan(outcomes.columns["estimate"][index]).all():
             reason = outcomes.message[index] or outcomes.reason[index]
             raise DataError(
                 f"This fit has no estimates. Its status is {outcomes.status[index]}: {reason}"
@@ -126,22 +130,28 @@ class Fitted:
         self.estimate = outcomes.columns["estimate"][index, : self.layout.dimension]
         self._remembered: dict[Any, Any] = {}
 
-    def remember(self, function: Callable[["Fitted"], Result]) -> Result:
+    def remember(self, function: Callable[..., Result], *options: str) -> Result:
         """A costly function of this fit, computed once."""
-        if function not in self._remembered:
-            self._remembered[function] = function(self)
-        return self._remembered[function]
+        key = function, *map(str, options)
+        if key not in self._remembered:
+            self._remembered[key] = function(self, *options)
+        return self._remembered[key]
 
     def chosen(self, parameters: str | Sequence[str] | None) -> list[str]:
         """Check the names of some parameters. By default, all."""
-        names = (
-            [parameters] if isinstance(parameters, str) else list(parameters or self.coder.names)
-        )
+        usual = list(self.coder.names)
+        del usual[self.coder.indicators]
+        names = [parameters] if isinstance(parameters, str) else list(parameters or usual)
         check_names("parameter", names, self.coder.names)
         return list(dict.fromkeys(names))
 
     def require(self, bayesian: bool, what: str) -> None:
         require_method(self.outcomes, bayesian, what)
+
+    @property
+    def uniform(self) -> bool:
+        """Whether all rows have the same law."""
+        return not (self.specification.covariates or self.layout.terms)
 
     @cached_property
     def frame(self) -> pd.DataFrame:

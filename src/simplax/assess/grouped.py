@@ -22,6 +22,7 @@ from simplax.assess.fitted import (
     check_size,
     predictors,
 )
+from simplax.assess.mixtures import Jumped
 from simplax.errors import DataError, ModelError, check_names, listed
 from simplax.formula import frames, groupings
 from simplax.model.covariance import cholesky, covariance_of
@@ -32,6 +33,8 @@ GROUPS = ("known", "new", "typical", "population")
 
 
 def view_of(outcomes: Outcomes, index: int) -> Fitted:
+    if outcomes.coder.jumps:
+        return Jumped(outcomes, index)
     return (Grouped if outcomes.coder.layout.terms else Fitted)(outcomes, index)
 
 

@@ -25,6 +25,13 @@ def extra_parameters(small: Fitted, large: Fitted) -> tuple[int, int]:
         return ModelError(f"The models are not nested: {why}. Use sx.compare instead.")
 
     families = [str(each.layout.family) for each in (small, large)]
+    if len({getattr(each.layout.family, "size", 1) for each in (small, large)}) > 1:
+        raise ModelError(
+            "The fits have different numbers of components, and the statistic then has no "
+            "chi-square law. Compare their BIC or their marginal likelihoods."
+        )
+    if len(small.layout.parts) != len(large.layout.parts):
+        raise refusal("their components share different parameters")
     if families[0] != families[1] or small.specification.bounds != large.specification.bounds:
         raise refusal(f"their families ({' and '.join(families)}) or bounds differ")
     flat = {
@@ -37,6 +44,8 @@ def extra_parameters(small: Fitted, large: Fitted) -> tuple[int, int]:
     pairs = zip(small.layout.parts, large.layout.parts, small.designs, large.designs, strict=True)
     for part, other, design, other_design in pairs:
         name = part.parameter.name
+        if name == "weight" and not other.size:
+            continue
         if part.link != other.link and not flat[name]:
             raise refusal(f"their links for {name} differ")
         if part.parameter != other.parameter and not flat_masses:
@@ -45,10 +54,10 @@ def extra_parameters(small: Fitted, large: Fitted) -> tuple[int, int]:
             raise refusal(f"the terms for {name} in the smaller are not among those of the larger")
     if not small.coder.variances.keys() <= large.coder.variances.keys():
         raise refusal("the group terms of the smaller are not among those of the larger")
-    if small.layout.dimension == large.layout.dimension:
+    if small.layout.free == large.layout.free:
         raise ModelError("The two fits are of the same model, so there is nothing to test.")
     sds = sum(
         len(columns) == 1
         for *_, columns in large.coder.variances.keys() - small.coder.variances.keys()
     )
-    return large.layout.dimension - small.layout.dimension, sds
+    return large.layout.free - small.layout.free, sds

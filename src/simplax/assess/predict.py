@@ -1,15 +1,18 @@
 """Predictions: a quantity with its interval, or the range of a new response."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from simplax import intervals
 from simplax.assess.averaging import tail_point
 from simplax.assess.fitted import Designs, Scene, some_rows
 from simplax.assess.propagation import Spread
 from simplax.assess.quantities import Quantity, evaluate
+from simplax.errors import DataError, check_names, number
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 _SETTLED = 1e-4
@@ -31,7 +34,7 @@ def predict(scene: Scene, quantity: Quantity, level: float) -> pd.DataFrame:
         found = Spread(scene.fitted, designs).describe(quantity, level)
         return _whole(on_response_scale(quantity, found).T)
 
-    return scene.labelled(scene.table(COLUMNS, describe))
+    return scene.labelled(scene.table(COLUMNS, scene.alike(describe)))
 
 
 def predict_response(scene: Scene, level: float) -> pd.DataFrame:
@@ -56,4 +59,25 @@ def predict_response(scene: Scene, level: float) -> pd.DataFrame:
         moments = quantity.shift + quantity.unit * mean, quantity.unit * sd
         return _whole(np.column_stack([*moments, *map(specification.from_working, ends)]))
 
-    return scene.labelled(scene.table(COLUMNS, describe))
+    return scene.labelled(scene.table(COLUMNS, scene.alike(describe)))
+
+
+def predictive(scene: Scene, at: Any, what: str, level: float) -> pd.DataFrame:
+    """The density or a tail probability at each value, averaged over the rows."""
+    check_names("quantity", [what], ("density", "cdf", "exceedance"))
+    fitted, specification = scene.fitted, scene.fitted.specification
+    values = np.array([number("at", value) for value in np.ravel(np.array(at, object))])
+    if not len(scene.frame):
+        raise DataError("The data have no complete rows.")
+    designs = scene.code(scene.frame)
+    spread = Spread(fitted, some_rows(designs, slice(1)) if fitted.uniform else designs)
+    weights, table = np.full(spread.rows, 1 / spread.rows), np.empty((len(values), 4))
+    for row, value in zip(table, values, strict=True):
+        quantity = Quantity.named(specification, "exceedance", threshold=value)
+        if what != "exceedance":
+            quantity = replace(quantity, kind=what)
+        row[:] = intervals.describe(spread.total(quantity, weights)[None], level)[:, 0]
+        if not fitted.bayesian and fitted.settled(spread.designs).all():
+            row[0] = weights @ spread.at_centre(quantity)
+    table /= specification.width if what == "density" else 1
+    return pd.DataFrame(table, pd.Index(values, name=specification.response.text), COLUMNS)

@@ -76,7 +76,9 @@ class Spread:
 
     @cached_property
     def large(self) -> bool:
-        return self.fitted.simple and self.rows * self.fitted.draws.shape[1] > EXACT_PAIRS
+        # A mixture has too many predictors, and posteriors too far from normal, for a quadratic.
+        smooth = self.fitted.simple and not self.fitted.coder.components
+        return smooth and self.rows * self.fitted.draws.shape[1] > EXACT_PAIRS
 
     def at_centre(self, quantity: Quantity) -> Float[np.ndarray, " rows"]:
         centre = self.fitted.centre[:, None]

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from simplax import runtime, special
 from simplax.errors import ModelError, check_names, number, probability
+from simplax.families import Mixture
 from simplax.families.links import POSITIVE, REAL, UNIT, Scale
 from simplax.formula.specification import Specification
 from simplax.model.layout import Layout
@@ -27,9 +28,14 @@ def _shapeless(layout: Layout) -> Layout:
 
 
 @Program
-def _kernel(predictors: list[Array], argument: Array, layout: Layout, kind: str) -> Array:
+def _kernel(predictors: list[Array], argument: Array, layout: Layout, kind: str | int) -> Array:
     family, at = layout.family, layout.coordinates(predictors)
     match kind:
+        case int(component):
+            assert isinstance(family, Mixture)
+            return family.joint_log_densities(family.encode(argument), *at)[component]
+        case "density":
+            return jnp.exp(family.log_density(family.encode(argument), *at))
         case "mean" | "variance":
             return getattr(family, kind)(*at)
         case "log_density" | "cdf" | "sf" | "mass":
@@ -54,7 +60,7 @@ def _tiles(array: np.ndarray, size: int) -> list[np.ndarray]:
     return [piece.reshape(_TILE[0], -1) for piece in pieces]
 
 
-def _run(layout: Layout, kind: str, predictors: np.ndarray, arguments: list) -> np.ndarray:
+def _run(layout: Layout, kind: str | int, predictors: np.ndarray, arguments: list) -> np.ndarray:
     layout, result = _shapeless(layout), np.empty(len(arguments) * _SIZE)
     tiles = list(zip(*(_tiles(part, _SIZE) for part in predictors), strict=True))
 
@@ -75,14 +81,22 @@ def evaluate(
 
 
 def log_densities(
-    layout: Layout, predictors: Float[np.ndarray, "parts rows draws"], working: np.ndarray
+    layout: Layout,
+    predictors: Float[np.ndarray, "parts rows draws"],
+    working: np.ndarray,
+    component: int | None = None,
 ) -> Float[np.ndarray, "rows draws"]:
-    """`evaluate` for the log-density, with each response encoded once for many draws."""
-    draws = predictors.shape[-1]
+    """`evaluate` for the log-density, with each response encoded once for many draws.
+
+    A `component` of a mixture has only its own term.
+    """
+    draws, kind = predictors.shape[-1], "log_density" if component is None else component
+    if draws == 1:
+        return _run(layout, kind, predictors, _tiles(working, _SIZE))
     if short := -draws % _TILE[1]:
         predictors = np.pad(predictors, ((0, 0), (0, 0), (0, short)), mode="edge")
     responses = _tiles(working.repeat((draws + short) // _TILE[1]), _TILE[0])
-    return _run(layout, "log_density", predictors, responses)[:, :draws]
+    return _run(layout, kind, predictors, responses)[:, :draws]
 
 
 def sample(
@@ -116,13 +130,15 @@ class Quantity:
         """`others` are further names that the caller takes, for the message."""
         family, name = specification.family, specification.response.text
         scales = {parameter.name: parameter.scale for parameter in family.parameters}
+        if isinstance(family, Mixture) and family.unknown:
+            scales = {own: scale for own, scale in scales.items() if own in family.shared}
         kinds = ["mean", "median", "quantile", "exceedance", "variance", *scales, *others]
         check_names("quantity", [what], kinds)
         for option, value, owner in (("p", p, "quantile"), ("threshold", threshold, "exceedance")):
             if (value is None) == (what == owner):
                 raise ModelError(f'what="{owner}" and {option}= go together. Give both or neither.')
         (low, high), width = specification.bounds, specification.width
-        scale = UNIT if family.bounded else REAL
+        scale = UNIT if family.bounded else POSITIVE if family.positive else REAL
         match what:
             case "mean":
                 return cls(what, scale, f"Mean of {name}", 0.0, low, width)

@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from simplax import intervals, runtime
 from simplax.assess import bootstrap, simulation
-from simplax.assess.fitted import Fitted, by_scale, check_size, predictors
+from simplax.assess.fitted import Fitted, by_scale, check_size, predictors, some_rows
 from simplax.assess.propagation import Spread
 from simplax.assess.quantities import evaluate
 from simplax.errors import USABLE, DataError, check_names, whole_number
@@ -51,7 +51,12 @@ def _residuals(
     mean, sd = evaluate(layout, "mean", at), np.sqrt(evaluate(layout, "variance", at))
     if fitted.bayesian and coefficients is None:
         # The posterior mean of a residual is linear in y, so two expectations serve any sample.
-        spread, typical = Spread(fitted, fitted.designs), sd[:, 0]
+        rows = slice(1 if fitted.uniform else None)
+        spread, typical, mean = (
+            Spread(fitted, some_rows(fitted.designs, rows)),
+            sd[rows, 0],
+            mean[rows],
+        )
         if kind == "response":
             mean = spread.expectation("mean", 0.0, 1e-3 * typical)[:, None]
         else:

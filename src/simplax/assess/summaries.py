@@ -73,6 +73,7 @@ def columns(
                     continue
                 sd[number] = draws.std(axis=1, ddof=1)
             ends[:, number] = window(np.sort(draws, axis=1), level)
+    ends[..., outcomes.coder.indicators] = np.nan
     return result | {"sd": sd[index], "lower": lower[index], "upper": upper[index]}
 
 
@@ -164,16 +165,18 @@ def cloning(fitted: Fitted) -> pd.DataFrame:
 def convergence(fitted: Fitted) -> pd.DataFrame:
     """One row for each parameter and chain. R-hat and the ESS are those of all chains together."""
     fitted.require(True, "A convergence test")
-    draws = fitted.outcomes.draws[fitted.index]
+    kept = np.delete(np.arange(len(fitted.coder.names)), fitted.coder.indicators)
+    draws = fitted.outcomes.draws[fitted.index][kept]
     welch = stationarity.heidelberger_welch(draws)
     pooled = {
-        name: fitted.outcomes.columns[name][fitted.index].repeat(draws.shape[1])
+        name: fitted.outcomes.columns[name][fitted.index, kept].repeat(draws.shape[1])
         for name in ("rhat", "ess_bulk", "ess_tail")
     }
     tests = {"geweke_z": stationarity.geweke(draws)} | {
         f"hw_{name}": values for name, values in welch._asdict().items()
     }
     index = pd.MultiIndex.from_product(
-        [fitted.coder.names, range(draws.shape[1])], names=["parameter", "chain"]
+        [[fitted.coder.names[place] for place in kept], range(draws.shape[1])],
+        names=["parameter", "chain"],
     )
     return pd.DataFrame(pooled | {name: values.ravel() for name, values in tests.items()}, index)

@@ -27,6 +27,34 @@ def _setting(text: str) -> tuple[str, str]:
     return found[1].strip(), found[2]
 
 
+def _counts(text: str) -> int | range:
+    if not (found := re.fullmatch(r"\s*(\d+)\s*(?:(?:-|:|\.\.|to)\s*(\d+)\s*)?", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a number nor a range such as 1-5")
+    return range(int(found[1]), int(found[2]) + 1) if found[2] else int(found[1])
+
+
+def _active(text: str) -> dict[str, dict[str, int]]:
+    column, _, rest = text.partition("=")
+    pairs = [item.strip().rpartition(":") for item in rest.split(",")]
+    if not all(level and count.strip().isdecimal() for level, _, count in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form time=1:2,2:3")
+    if len(levels := {level.strip(): int(count) for level, _, count in pairs}) < len(pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} lists a level twice")
+    return {column.strip(): levels}
+
+
+def _family(options: argparse.Namespace) -> dict[str, Any]:
+    family = _given(name=options.family, quantile=options.quantile)
+    if options.inflate:
+        family = {"name": "inflated", "family": family, "at": options.inflate}
+    mixture = _given(shared=options.shared, order_by=options.order_by, active=options.active)
+    if options.components is not None:
+        return {"name": "mixture", "family": family, "components": options.components, **mixture}
+    if mixture:
+        raise ModelError("--shared, --order-by and --active need --components.")
+    return family
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", type=Path, help="a CSV, TSV, Excel or Parquet file")
@@ -43,6 +71,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prior", **settings, metavar="NAME=LAW", help='such as "mu.x=Normal(0, 1)"; likewise')
     add("--missing", choices=("raise", "drop"), default="raise", help="drop skips rows with gaps")
     add("--response", choices=("value", "logit"), default="value", help="the response's form")
+    add = parser.add_argument_group("a mixture").add_argument
+    add("--components", type=_counts, metavar="K", help="their number, or a range such as 1-5")
+    add("--shared", action="append", metavar="NAME", help="such as phi or mu.x; may be repeated")
+    add("--order-by", metavar="NAME", help="what rises with the component in every draw")
+    add("--active", type=_active, metavar="COLUMN=LEVEL:K,...", help="such as time=1:2,2:3")
     add = parser.add_argument_group("the fit").add_argument
     add("--seed", type=int, default=1, help="default: 1")
     add("--ess", type=int, help="the effective sample size to reach (default: 1000)")
@@ -79,12 +112,9 @@ def _run(options: argparse.Namespace) -> int:
 
     if any("~" not in text or text == "~" for text in options.formula[1:]):
         raise ModelError('Put each formula in quotes, as in "y ~ x" "phi ~ x".')
-    family = _given(name=options.family, quantile=options.quantile)
     model = Model(
         *options.formula,
-        family={"name": "inflated", "family": family, "at": options.inflate}
-        if options.inflate
-        else family,
+        family=_family(options),
         links=dict(options.link),
         priors=dict(options.prior),
         bounds=options.bounds,

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from simplax.assess.mixtures import classify
 from simplax.errors import USABLE, DataError, ModelError, listed
 from simplax.report.files import write_csv, write_whole
 from simplax.report.tables import FitReport
@@ -14,7 +15,7 @@ from simplax.results.fit import Fit
 
 _RECORD = ".simplax-fit"
 """Lists the files of the last run, which are the only ones that the next may replace."""
-_BOTH = ("group_effects", "cloning")
+_BOTH = ("group_effects", "cloning", "components")
 _TABLES = ("summary", "criteria", "effects", "rows", "convergence", *_BOTH)
 _PICTURES = ("density", "effects", "residuals", "predictive_check", "trace", "profile", *_BOTH)
 _NAMES = (
@@ -43,7 +44,11 @@ def require_ours(folder: Path) -> None:
 
 
 def _rows(fit: Fit, level: float) -> pd.DataFrame:
+    parts: tuple[Any, ...]
     parts = fit.data, fit.predict(level=level).iloc[:, :4].add_prefix("mean_"), fit.residuals()
+    if fit._coder.components and not fit._coder.jumps:
+        shares = fit.membership()
+        parts += shares.add_prefix("membership_"), classify(shares)
     return pd.concat(parts, axis=1).reset_index(names="line", allow_duplicates=True)
 
 
@@ -65,6 +70,10 @@ def write(folder: Path, fit: Fit, report: FitReport, level: float) -> list[str]:
         if fit._coder.layout.terms:
             makers["group_effects.csv"] = lambda: fit.group_effects(level).reset_index()
             makers["group_effects.png"] = lambda: fit.plot.group_effects(level)
+        if fit._coder.components:
+            makers["components.png"] = fit.plot.components
+        if fit._coder.jumps:
+            makers["components.csv"] = lambda: fit.components().reset_index()
         makers["criteria.csv"] = lambda: fit.criteria().reset_index()
         makers["rows.csv"] = lambda: _rows(fit, level)
         makers["density.png"] = fit.plot.density

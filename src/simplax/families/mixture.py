@@ -168,6 +168,9 @@ class Mixture(Family):
     def with_constants(self, names: Collection[str]) -> "Mixture":
         return replace(self, family=self.family.with_constants(names))
 
+    def with_size(self, components: int) -> "Mixture":
+        return replace(self, components=components)
+
     def encode(self, working: Array) -> Any:
         return self.family.encode(working)
 
@@ -256,7 +259,7 @@ class Mixture(Family):
         }
         for applies in on_mass.values():
             low, high = jnp.where(applies, start, low), jnp.where(applies, start, high)
-        first = jnp.array(0), start, low, high, jnp.ones(low.shape, bool)
+        first: tuple[Array, ...] = jnp.array(0), start, low, high, jnp.ones(low.shape, bool)
         root = lax.while_loop(lambda state: state[4].any() & (state[0] < 300), step, first)[1]
         for end, applies in on_mass.items():
             root = jnp.where(applies, end, root)

@@ -147,10 +147,11 @@ def response_faults(
             f"{len(at)} equal to {barred[bound]:g} ({_rows(frame, at)})"
             for bound, at in found.items()
         ]
-        inflated = f'sx.Inflated("{family.component.interior.name}", at={sorted({*family.masses, *found})})'
+        own, at = family.component, sorted({*family.masses, *found})
+        inflated = f'sx.Inflated("{own.interior.name}", at={at})'
         return (
-            f"{name} has values on its bounds: {' and '.join(counts)}. The {family.component.name} "
-            "family has no density there, and simplax never nudges values. The families that accept them "
+            f"{name} has values on its bounds: {' and '.join(counts)}. The {own.name} family "
+            "has no density there, and simplax never nudges values. The families that accept them "
             f'are {inflated}, "ordered_beta" and "normal". If the values were only rounded to a '
             'bound, give their logits with response="logit".'
         )

@@ -14,9 +14,9 @@ from simplax.errors import DataError, ModelError, check_names, listed
 from simplax.families import Mixture
 from simplax.formula import limits
 from simplax.formula.components import Components
-from simplax.formula.groupings import spelt
 from simplax.formula.expressions import FUNCTIONS
 from simplax.formula.group_priors import MatrixPrior, TermNames
+from simplax.formula.groupings import spelt
 from simplax.formula.limits import MAX_COEFFICIENTS
 from simplax.formula.matrix import Matrix, restore
 from simplax.formula.specification import Specification
@@ -80,7 +80,9 @@ class Coder:
         self._categorical = {
             name: frame[name].dtype == "category" for name in specification.covariates
         }
-        self.first_designs = self._completed([each and each.first_design for each in self._matrices], frame)
+        self.first_designs = self._completed(
+            [each and each.first_design for each in self._matrices], frame
+        )
         """The designs of the frame that it learnt from."""
         self.first_varying = self._by_grouping([each.first_design for each in self._varying])
         if isinstance(specification.family, Mixture):
@@ -103,6 +105,11 @@ class Coder:
     def jumps(self) -> bool:
         """Whether it is a mixture with an unknown number of components."""
         return self.components is not None and self.components.family.unknown
+
+    @property
+    def indicators(self) -> slice:
+        """The places of the names that stand for P(k = j)."""
+        return slice(1, 1 + sum(name.startswith("P(k=") for name in self.names))
 
     def _build(self, frame: pd.DataFrame, functions: Mapping[str, Any], learnt: Any) -> None:
         specification = self.specification
@@ -235,7 +242,9 @@ class Coder:
     def no_priors(self) -> ModelPriors:
         """For ML."""
         none = ModelPriors.none(self.layout)
-        return none._replace(coefficients=self.components.arrange(False)) if self.components else none
+        return (
+            none._replace(coefficients=self.components.arrange(False)) if self.components else none
+        )
 
     @property
     def variances(self) -> dict[tuple[str, frozenset[str], frozenset[str]], str]:

@@ -32,12 +32,12 @@ class WholePrior:
             own = np.ravel(distribution.concentration)
             if name != "weight" or np.ptp(own) or not 0 < own[0] < math.inf:
                 raise ModelError(
-                    f"The prior for {name!r} is {self.text}. A Dirichlet law is for \"weight\", "
+                    f'The prior for {name!r} is {self.text}. A Dirichlet law is for "weight", '
                     'with one positive concentration for all components, as in "Dirichlet(2)".'
                 )
         elif name != "k" or distribution.shape() or not distribution.support.is_discrete:
             raise ModelError(
-                f"The prior for {name!r} is {self.text}. \"weight\" takes a Dirichlet law, such as "
+                f'The prior for {name!r} is {self.text}. "weight" takes a Dirichlet law, such as '
                 '"Dirichlet(2)", and "k" a discrete one, such as "Poisson(3)".'
             )
 
@@ -90,18 +90,21 @@ class Components:
     def _uncentred(self, part: Part, where: slice) -> Part:
         """Centring a component's own column would move a shared intercept."""
         mixed = self._shared[where.start] and not all(self._shared[where])
-        return Part(part.parameter, part.link, part.size, part.intercept and not mixed, part.constant)
+        return Part(
+            part.parameter, part.link, part.size, part.intercept and not mixed, part.constant
+        )
 
     def _pieces(self) -> tuple[tuple[Piece, ...], list[str]]:
         family, stated = self.family, self._stated
-        pieces, names = [], []
+        pieces: list[Piece] = []
+        names: list[str] = []
 
         def add(role: int, component: int | None, columns: list[int]) -> None:
             part, first = stated.parts[role], stated.slices[role].start
             is_share = part.parameter.name == "weight" and part.constant
-            kind = (_SHARE, LOGIT) if is_share else (part.parameter, part.link)
+            kind: Any = (_SHARE, LOGIT) if is_share else (part.parameter, part.link)
             shape = len(columns), part.intercept and 0 in columns, part.constant
-            pieces.append(Piece(*kind, *shape, component, tuple(columns)))
+            pieces.append(Piece(kind[0], kind[1], *shape, component, tuple(columns)))
             own = [self._names[first + column] for column in columns]
             names.extend(own if component is None else (indexed(name, component) for name in own))
 
@@ -136,7 +139,9 @@ class Components:
         name = self.family.order_by
         if name is None:
             return ()
-        columns = {own: (k,) for k, own in enumerate(self._names) if not self._shared[k]}
+        columns: dict[str, tuple[int, ...]] = {
+            own: (k,) for k, own in enumerate(self._names) if not self._shared[k]
+        }
         for part, where in zip(self._stated.parts, self._stated.slices, strict=True):
             if not all(self._shared[where]):
                 columns[part.parameter.name] = tuple(range(where.start, where.stop))
@@ -170,7 +175,10 @@ class Components:
         return [
             name
             for column, name in enumerate(self._names[:count])
-            if not all(self.prior(name, j) for j in np.flatnonzero(self.layout.places[:, column] >= 0))
+            if not all(
+                self.prior(name, j)
+                for j in np.flatnonzero(self.layout.places[:, column] >= 0).tolist()
+            )
         ]
 
     @property
@@ -205,10 +213,14 @@ class Components:
         flat = part.size == 1 and part.intercept and part.canonical and not self._offsets[role]
         varying = any(term.part == role for term in self.layout.terms)
         priors = [self.prior(self._names[column], j) for j in range(self.family.size)]
-        suited = all(not prior or (type(prior.distribution) is kind and part.constant) for prior in priors)
+        suited = all(
+            not prior or (type(prior.distribution) is kind and part.constant) for prior in priors
+        )
         if not flat or varying or self._shared[column] or not suited:
             return {}
-        numbers = [[getattr(p.distribution, name) if p else np.nan for p in priors] for name in fields]
+        numbers = [
+            [getattr(p.distribution, name) if p else np.nan for p in priors] for name in fields
+        ]
         return {role: np.array(numbers, float)}
 
     def arrange(self, given: bool = True) -> MixturePriors:

@@ -51,7 +51,10 @@ def build_mixture(
     if not layout.dirichlet:
         weighting, centre, scale = standardize(stated.parts[-1], weighting, weights)
         loose = ~(jnp.trace(gram_inverse(weighting.columns, weights)) < 1 / DEPENDENT)
-    centre, scale = jnp.append(component.coding.centre, centre), jnp.append(component.coding.scale, scale)
+    centre, scale = (
+        jnp.append(component.coding.centre, centre),
+        jnp.append(component.coding.scale, scale),
+    )
     means = [design.columns @ weights for design in data.designs]
     offsets = [(weights * design.shift).sum() for design in data.designs]
     target = Mixing(

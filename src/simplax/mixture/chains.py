@@ -35,8 +35,8 @@ MOST_THINNING = 128
 _ACCEPTANCE = 0.35
 _CORRELATION = 0.5
 """Warm-up thins until successive draws are about this alike."""
-_BLOCKS_TO_DOUBLE = 24
-"""A run that goes on for this long thins twice as much."""
+_REVIEW, _SLOW = 8, 8.0
+"""After every so many blocks, thinning doubles if so many draws are worth only one."""
 _HEATS = 3
 
 
@@ -66,7 +66,9 @@ def _hop(target: Mixing, proposal: Proposal, table: Table, key: PRNGKeyArray) ->
     for_offer, for_luck = jax.random.split(key)
     offer = proposals.draw(proposal, for_offer, 1)[:, 0]
     points = jax.vmap(target.canonical)(jnp.stack([target.position(table), offer]))
-    weights = jax.vmap(partial(log_density, target))(points) - proposals.log_density(proposal, points.T)
+    weights = jax.vmap(partial(log_density, target))(points) - proposals.log_density(
+        proposal, points.T
+    )
     moves = special.log(special.open_uniform(for_luck, (), float)) < weights[1] - weights[0]
     moves &= jnp.abs(points[1] - offer).max() < 1e-9
     return target.table(jnp.where(moves, offer, points[0]))
@@ -115,7 +117,10 @@ def _run(
         return table, latent, accepted, collapsed
 
     def step(number: Array, state: tuple[Walkers, Array], key: PRNGKeyArray) -> Any:
-        (table, latent, log_steps), keys = state[0], jax.random.split(jax.random.fold_in(key, number), chains + 1)
+        (table, latent, log_steps), keys = (
+            state[0],
+            jax.random.split(jax.random.fold_in(key, number), chains + 1),
+        )
         plan = leaper.schedule(keys[0]) if leaper and leaps else None
         table, latent, accepted, collapsed = jax.vmap(step_one, (0, 0, 0, None, None))(
             table, latent, keys[1:], log_steps, plan
@@ -132,7 +137,9 @@ def _run(
         mixed = shifter.mixed
         position = jnp.concatenate([mixing.canonical(position), latent.covariances])
         effects = flatten(mixed.raw(times(mixed.roots(position), latent.u))).astype(jnp.float32)
-        return Record(mixed.constrain(position)[0], effects, position, shifter.height(table, latent))
+        return Record(
+            mixed.constrain(position)[0], effects, position, shifter.height(table, latent)
+        )
 
     def draw(state: tuple[Walkers, Array], keys: PRNGKeyArray) -> Any:
         walkers, collapsed = lax.fori_loop(0, thin, partial(step, key=keys[0]), state)
@@ -198,9 +205,10 @@ class GibbsChains:
     def __init__(self, job: Job, leaps: tuple[str, ...]) -> None:
         targets: Any = job.targets
         active, size = job.active, len(job.active)
-        self._job, self._leaps, self._blocks, self._kept = job, leaps, 0, 0
+        self._job, self._leaps, self._blocks = job, leaps, 0
+        self._recent: list[np.ndarray] = []
         self._proposal: Any = None
-        self.thin, self._collapsed = np.full(size, 2), np.zeros(size, bool)
+        self.thin, self._collapsed = np.ones(size, int), np.zeros(size, bool)
         self.efficiency = np.full(size, 0.3)
         family = targets.layout.family
         if family.unknown:
@@ -215,8 +223,7 @@ class GibbsChains:
             self._walkers = _begin(targets, active, modes.position[np.arange(size)[:, None], homes])
         self._step(active, adapt=True)
         while active.any():
-            record = self._step(active, adapt=True).record
-            series = record.values[:, [0, -1]] if family.unknown else record.position
+            series = self._watched(self._step(active, adapt=True).record)
             wanted = np.log(_CORRELATION) / np.log(np.clip(_likeness(series), 1e-3, 0.999))
             active = active & (wanted > 1.3) & (self.thin < MOST_THINNING) & ~self._collapsed
             more = np.minimum(np.ceil(self.thin * np.minimum(wanted, 4)), MOST_THINNING)
@@ -225,7 +232,7 @@ class GibbsChains:
     def _heats(self) -> Walkers:
         """Run a chain from each start, and go on with those that stay near the best."""
         targets, active, _, _, chains = self._job
-        heats, self.thin = [], 4 * self.thin
+        heats, self.thin = [], 8 * self.thin
         for heat in range(_HEATS):
             seeds = np.tile(heat * chains + np.arange(chains), (len(active), 1))
             self._walkers = _begin(targets, active, seeds)
@@ -238,7 +245,8 @@ class GibbsChains:
         near = (mean > mean[:, :1] - 3 - sd[:, :1] / 2).sum(axis=1, keepdims=True)
         places = np.linspace(0, near[:, 0] - 1, chains, axis=1).round().astype(int)
         self._collapsed[:] = False
-        return Walkers(*runtime.take(states, (rows, order[rows, places])), block.walkers.log_steps)
+        table, latent = runtime.take(states, (rows, order[rows, places]))
+        return Walkers(table, latent, block.walkers.log_steps)
 
     def _step(self, active: np.ndarray, adapt: bool) -> Any:
         """A `Block` of NumPy arrays, with an axis of replicates."""
@@ -250,10 +258,18 @@ class GibbsChains:
         self._blocks += 1
         return block
 
+    def _watched(self, record: Any) -> np.ndarray:
+        targets: Any = self._job.targets
+        return record.values[:, [0, -1]] if targets.layout.family.unknown else record.position
+
     def advance(self, active: np.ndarray) -> np.ndarray:
-        self._latest, self._kept = self._step(active, adapt=False).record, self._kept + 1
-        if self._kept % _BLOCKS_TO_DOUBLE == 0:
-            self.thin = np.minimum(2 * self.thin, MOST_THINNING)
+        self._latest = self._step(active, adapt=False).record
+        self._recent.append(self._watched(self._latest))
+        if len(self._recent) == _REVIEW:
+            recent, self._recent = np.stack(self._recent, axis=-2), []
+            between = recent.mean(axis=-1).var(axis=(2, 3)) * recent.shape[-1]
+            slow = (between > _SLOW * recent.var(axis=(2, 3, 4))).any(axis=1)
+            self.thin = np.minimum(self.thin << slow, MOST_THINNING)
         return self._latest.values
 
     def positions(self) -> np.ndarray:

@@ -40,8 +40,8 @@ class Shifter:
 
     def __init__(self, mixed: Mixed) -> None:
         self.mixed, self.groups = mixed, mixed.groups
-        self.target: Any = mixed.regression
-        target, groups = self.target, self.groups
+        target: Any = mixed.regression
+        self.target, groups = target, self.groups
         self.sizes = [
             sum_by(columns**2 * target.real, level, real.size)
             for columns, level, real in zip(groups.columns, groups.level, groups.real, strict=True)
@@ -71,14 +71,20 @@ class Shifter:
         return self.mixed.log_densities(self.target.predictors_of(table), b)
 
     def _log_prior(self, latent: Latent) -> Array:
-        laws = sum(each.log_prior(own) for each, own in self.mixed.pieces(latent.covariances))
-        return laws - sum((u**2 * real).sum() for u, real in zip(latent.u, self.groups.real, strict=True)) / 2
+        laws: Any = sum(each.log_prior(own) for each, own in self.mixed.pieces(latent.covariances))
+        return (
+            laws
+            - sum((u**2 * real).sum() for u, real in zip(latent.u, self.groups.real, strict=True))
+            / 2
+        )
 
     def height(self, table: Table, latent: Latent, rows: Array | None = None) -> Array:
         rows = self._rows(table, latent) if rows is None else rows
         return row_sums(rows) + self.target.table_prior(table) + self._log_prior(latent)
 
-    def _levels(self, each: int, table: Table, latent: Latent, rows: Array, key: PRNGKeyArray) -> Any:
+    def _levels(
+        self, each: int, table: Table, latent: Latent, rows: Array, key: PRNGKeyArray
+    ) -> Any:
         """A random walk of every level at once, now and then as far as the prior reaches."""
         u, level = latent.u[each], self.groups.level[each]
         uniforms = special.open_uniform(key, (len(u) + 2, u.shape[1]), float)
@@ -124,7 +130,9 @@ class Shifter:
         keys, rows = jax.random.split(key, 1 + len(latent.u)), self._rows(table, latent)
         for each in range(len(latent.u)):
             latent, rows = self._levels(each, table, latent, rows, keys[1 + each])
-        centred, loose, trade = special.open_uniform(keys[0], (3, 3 + latent.covariances.size), float)
+        centred, loose, trade = special.open_uniform(
+            keys[0], (3, 3 + latent.covariances.size), float
+        )
         latent = self._centred(latent, centred[1:])
         state = table, latent, self.height(table, latent, rows)
 
@@ -134,4 +142,4 @@ class Shifter:
 
         steps = 0.02 ** loose[1] * logistic(loose[3:])
         state = attempt((table, latent._replace(covariances=latent.covariances + steps)), loose[0])
-        return attempt(self._traded(*state[:2], trade[1:]), trade[0])[:2]
+        return attempt(self._traded(state[0], state[1], trade[1:]), trade[0])[:2]

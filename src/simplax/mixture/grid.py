@@ -6,7 +6,6 @@ grid that twice closes in on the region that holds each group's mass.
 """
 
 import itertools
-from typing import Any
 
 import jax
 import jax.numpy as jnp

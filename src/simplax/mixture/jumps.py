@@ -79,7 +79,9 @@ def _put(table: Table, which: Mask, row: Any) -> Table:
 
 
 def _without(table: Table, which: Mask) -> Table:
-    return jnp.where(which[:, None] & (np.arange(table.shape[1]) == table.shape[1] - 1), ABSENT, table)
+    return jnp.where(
+        which[:, None] & (np.arange(table.shape[1]) == table.shape[1] - 1), ABSENT, table
+    )
 
 
 def _scaled(table: Table, log_factor: Array) -> Table:
@@ -144,7 +146,9 @@ def renew(target: Mixing, table: Table, uniforms: Uniforms, stay: float) -> Offe
         jnp.where(pooled, mean, target.defaults.mean),
         jnp.where(pooled, 0.55 / abs(target.sharpness), 0.6 * target.defaults.sd),
     )
-    centre, scale = jnp.where(jnp.isnan(target.priors.outline), jnp.stack(usual), target.priors.outline)
+    centre, scale = jnp.where(
+        jnp.isnan(target.priors.outline), jnp.stack(usual), target.priors.outline
+    )
     # The new weight's logit reaches down to a row's worth, which is all that the data may allow.
     depth = special.log(2.0 + target.data.length / count)
     outlines = {k: (centre[k], scale[k]) for k in range(last) if not layout.shared[k]}
@@ -178,7 +182,11 @@ def nudge(target: Mixing, table: Table, uniforms: Uniforms) -> Offer:
     layout, live = target.layout, living(table)
     chosen = _nth(live, jnp.floor(uniforms() * live.sum()))
     inner, reach = layout.inner, (0.5 / (1 + target.data.length) ** 0.5) ** uniforms()
-    units = [target.defaults.sd[0] / 10, *(1 / abs(p.parameter.sharpness or 1) for p in inner.parts[1:]), 1]
+    units: list[Any] = [
+        target.defaults.sd[0] / 10,
+        *(1 / abs(p.parameter.sharpness or 1) for p in inner.parts[1:]),
+        1,
+    ]
     steps = jnp.stack([reach * unit * logistic(uniforms()) for unit in units])
     moved = table + jnp.where(chosen[:, None] & ~layout.shared, steps, 0)
     moved = target.weighted(moved, moved[:, -1:], live[:, None])

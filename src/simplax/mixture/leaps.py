@@ -132,7 +132,9 @@ class Leaper:
             kind, uniforms = inputs
             offer, ratio = lax.switch(kind, branches, state[0], uniforms[1:])
             after = heights(offer)
-            return _better(ratio + (after - state[1]).sum(), uniforms[0], (offer, after), state), None
+            return _better(
+                ratio + (after - state[1]).sum(), uniforms[0], (offer, after), state
+            ), None
 
         uniforms = special.open_uniform(key, (self.length + 1, jumps.uniforms_needed(table)), float)
         before = heights(table)

@@ -31,7 +31,7 @@ def permuted(layout: MixtureLayout, values: Values, order: Order) -> Values:
 
 
 def _coefficients(layout: MixtureLayout, values: Values) -> Features:
-    pairs = zip(layout.scales, values, strict=True)
+    pairs = zip(layout.fixed.scales, values, strict=False)
     return layout.table(np.array([intervals.to_line(*pair) for pair in pairs]), np)
 
 
@@ -49,11 +49,16 @@ def _orders(classes: tuple[int, ...]) -> Int[np.ndarray, "orders components"]:
     return np.array([np.concatenate(each) for each in joined])[:, np.argsort(np.concatenate(sets))]
 
 
-def _match(layout: MixtureLayout, features: Features, mean: np.ndarray, variance: np.ndarray) -> Order:
-    costs = np.array([(1 / v) @ (features - m[:, None]) ** 2 for m, v in zip(mean, variance, strict=True)])
+def _match(
+    layout: MixtureLayout, features: Features, mean: np.ndarray, variance: np.ndarray
+) -> Order:
+    costs = np.array(
+        [(1 / v) @ (features - m[:, None]) ** 2 for m, v in zip(mean, variance, strict=True)]
+    )
     if layout.symmetries <= _MOST_LISTED:
         orders = _orders(layout.classes)
-        return orders[sum(costs[j, orders[:, j]] for j in range(layout.size)).argmin(axis=0)].T
+        totals = functools.reduce(np.add, (own[orders[:, j]] for j, own in enumerate(costs)))
+        return orders[totals.argmin(axis=0)].T
     from scipy.optimize import linear_sum_assignment
 
     costs[np.not_equal.outer(layout.classes, layout.classes)] = np.inf
@@ -120,7 +125,10 @@ def relabel(
         found.append(permuted(layout, own, order))
     if not layout.order_by:
         orders = numbering(layout, np.median([own[:, ::8] for own in found], axis=-1).T, typical)
-        found = [permuted(layout, own, order[:, None]) for own, order in zip(found, orders.T, strict=True)]
+        found = [
+            permuted(layout, own, order[:, None])
+            for own, order in zip(found, orders.T, strict=True)
+        ]
     return np.reshape(found, draws.shape)
 
 

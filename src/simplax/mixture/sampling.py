@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from simplax.diagnostics import Statistics
+from simplax.errors import ModelError
 from simplax.inference.ladder import RUNGS, Ladder, Tidy
 from simplax.inference.methods import MCMC, ML, Method
-from simplax.errors import ModelError
-from simplax.mixture.grid import require_grid
 from simplax.inference.modes import Modes, curvature
 from simplax.inference.rung import Chains, Job, Rung
 from simplax.mixture.chains import Gibbs
 from simplax.mixture.collapse import COLLAPSE
+from simplax.mixture.grid import require_grid
 from simplax.mixture.layout import MixtureLayout
 from simplax.mixture.relabel import relabel
 from simplax.target import Target
@@ -65,7 +65,9 @@ def _no_modes(parameters: int) -> Any:
 
     def search(targets: Target, active: np.ndarray) -> tuple[None, Modes]:
         ones = np.ones((len(active), 1, 1))
-        return None, Modes(ones, ones.repeat(parameters, -1), curvature(ones[..., None]), ones[..., 0])
+        return None, Modes(
+            ones, ones.repeat(parameters, -1), curvature(ones[..., None]), ones[..., 0]
+        )
 
     return search
 
@@ -115,5 +117,9 @@ def ladder(targets: Any, method: MCMC) -> Ladder:
         return Ladder((*RUNGS, gibbs), tidying(targets))
     independence, _, hmc, nuts, _ = RUNGS
     quick = (independence,) if layout.plain else (independence, hmc)
-    rungs = *(_Guarded(rung, True) for rung in quick), gibbs, _Guarded(nuts, False)
+    rungs: tuple[Rung, ...] = (
+        *(_Guarded(rung, True) for rung in quick),
+        gibbs,
+        _Guarded(nuts, False),
+    )
     return Ladder(rungs, tidying(targets))

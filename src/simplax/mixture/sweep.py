@@ -28,7 +28,9 @@ def blocks(layout: MixtureLayout) -> list[Block]:
     found = []
     for role, where in enumerate(layout.stated.slices[: -1 if layout.dirichlet else None]):
         columns = np.arange(where.start, where.stop)
-        found += [Block(role, columns[layout.shared[columns] == each], each) for each in (False, True)]
+        found += [
+            Block(role, columns[layout.shared[columns] == each], each) for each in (False, True)
+        ]
     return [block for block in found if len(block.columns)]
 
 
@@ -73,7 +75,9 @@ class Sweeper:
         noise, luck = jnp.split(uniforms[rows:].reshape(size, -1), [table.shape[1]], axis=1)
 
         def predictors(at: Table) -> list[Array]:
-            return [eta + shift for eta, shift in zip(target.predictors_of(at), shifts, strict=True)]
+            return [
+                eta + shift for eta, shift in zip(target.predictors_of(at), shifts, strict=True)
+            ]
 
         logs = lax.optimization_barrier(target.densities(target.response, predictors(table)))
         joint = logs + target.log_weights(predictors(table))
@@ -104,7 +108,8 @@ class Sweeper:
             own = total(target.densities(target.response, predictors(at))) + prior(at)
             return own.sum() if block.shared else own
 
-        accepted, known = [], total(logs) + prior(table)
+        known: Any = total(logs) + prior(table)
+        accepted = []
         centres = total(self.rough) / jnp.maximum(sizes, 1)
         for number, block in enumerate(self.blocks):
             column = np.arange(table.shape[1]) == block.columns[0]
@@ -132,7 +137,10 @@ class Sweeper:
 
     def _conjugate(self, role: int, *defaults: Any) -> list[Array]:
         given = self.target.priors.conjugate.get(role, np.full((2, self.layout.size), np.nan))
-        return [jnp.where(jnp.isnan(own), usual, own) for own, usual in zip(given, defaults, strict=True)]
+        return [
+            jnp.where(jnp.isnan(own), usual, own)
+            for own, usual in zip(given, defaults, strict=True)
+        ]
 
     def _precisions(self, log_gammas: Array, deviance: Array, rate: Array) -> Array:
         sharpness, raw = self.target.sharpness, self.target.defaults.raw
@@ -146,7 +154,9 @@ class Sweeper:
         normal = jax.scipy.special.ndtri(uniform)
         return (data * centres + mean / sd**2) / precision + normal * lax.rsqrt(precision)
 
-    def _steps(self, number: int, table: Table, sizes: Array, centres: Array, noise: Array) -> Table:
+    def _steps(
+        self, number: int, table: Table, sizes: Array, centres: Array, noise: Array
+    ) -> Table:
         """A random walk's steps, about as long as the block's conditional sd.
 
         That length depends on the allocation and on other blocks alone, so the walk is symmetric.
@@ -156,7 +166,9 @@ class Sweeper:
             spread = target.gains(table) + target.sharpness * target.component.guesses.raw_spread[0]
             information = sizes * jnp.exp(spread - 2 * layout.inner.family.log_width(centres))
         else:
-            information = sizes * (layout.stated.parts[block.role].parameter.sharpness or 1) ** 2 / 2
+            information = (
+                sizes * (layout.stated.parts[block.role].parameter.sharpness or 1) ** 2 / 2
+            )
         if block.shared:
             information, noise = information.sum(keepdims=True), noise[:1]
         width = 1.8 * jnp.nan_to_num(target.priors.outline[1, block.columns[0]], nan=jnp.inf)

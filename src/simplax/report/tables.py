@@ -124,6 +124,14 @@ def selection_report(selection: pd.DataFrame, grid: Sequence[str]) -> str:
     return f"How often each criterion picks each fit\n{wide.to_string(index=False)}"
 
 
+def components_report(table: pd.DataFrame, grid: Sequence[str]) -> str:
+    shown = table[[*grid, "fit", "k", "used"]].map(label)
+    for name in ("probability", "likeliest"):
+        shown[name] = _with_error(table[name], table[f"{name}_mcse"], 3)
+    title = "The mean probability of each k, and how often it is the likeliest"
+    return f"{title}\n{shown.to_string(index=False)}"
+
+
 def label(value: object, digits: int = 7) -> str:
     """A setting or a level, in short."""
     if value is None or value != value:

@@ -93,7 +93,7 @@ def _score(fit: Fit, name: str, rows: criteria.Pointwise) -> tuple[Any, float, s
     if name in criteria.LOO and (count := criteria.doubtful_rows(fitted, rows)):
         unit = "rows" if len(rows.mean) == fit.nobs else "groups"
         warnings.append(f"Pareto k is too high in {count} of {len(rows.mean)} {unit}")
-    terms, parameters = rows.terms(name, fitted.layout.dimension, fit.nobs)
+    terms, parameters = rows.terms(name, fitted.layout.free, fit.nobs)
     if len(terms) == 1 and np.isnan(terms[0]):
         warnings.append("crossed groupings leave no independent groups")
     return terms, parameters, "; ".join(warnings)
@@ -126,7 +126,8 @@ def compare(
         raise ModelError("Give the fits in one list, as in sx.compare([first, second]).")
     named = _named(fits if isinstance(fits, Mapping | Fit) else list(fits))
     _checked(list(named.values()))
-    names = chosen(criteria, next(iter(named.values()))._outcomes.bayesian)
+    jumps = any(fit._coder.jumps for fit in named.values())
+    names = chosen(criteria, next(iter(named.values()))._outcomes.bayesian, jumps)
     terms, kind = _pointwise(list(named.values()), likelihood)
     grouped, table = any(fit._coder.layout.terms for fit in named.values()), []
     for name in names:
@@ -173,7 +174,7 @@ def likelihood_ratio(first: Fit, second: Fit) -> pd.Series:
     """
     _checked([first, second])
     first._fitted.require(False, "A likelihood-ratio test")
-    small, large = sorted((first, second), key=lambda fit: fit._coder.layout.dimension)
+    small, large = sorted((first, second), key=lambda fit: fit._coder.layout.free)
     for fit in (small, large):
         if fit.status not in USABLE:
             raise DataError(f"One fit is {fit.status}, so it has no maximum: {fit.reason}.")

@@ -5,20 +5,46 @@ import numpy as np
 from simplax.errors import Status
 from simplax.families.links import Scale
 from simplax.formula.coder import Coder
+from simplax.formula.components import indexed
 from simplax.formula.group_priors import TermNames
 from simplax.inference.methods import ML
+from simplax.mixture.collapse import COLLAPSE
+from simplax.mixture.priors import RATE_SHAPE, SHAPE
 from simplax.model.covariance import CONCENTRATION
+from simplax.model.layout import Part
 from simplax.model.priors import Prior
 from simplax.outcomes import Outcomes
+
+_REMEDIES = {
+    Status.UNCONVERGED: "Do not use these estimates. A simpler model or firmer priors may help.",
+    Status.BOUNDARY: "A standard error means little at an edge; a profile interval says more.",
+    Status.UNIDENTIFIED: "The data cannot tell some parameters apart. Drop a term.",
+}
+_PILED = 0.05
+"""With this much probability at the largest k, the limit shapes the posterior."""
+
+
+def warning(status: Status, reason: str, bayesian: bool) -> str:
+    remedy = _REMEDIES[status]
+    if reason.startswith(COLLAPSE):
+        remedy = (
+            "Share the spread among the components, give it a prior that keeps it from zero, or "
+            "set the tied rows aside."
+        )
+    elif status == Status.BOUNDARY and bayesian:
+        remedy = "Its estimate rests on its prior. Set that prior, or leave the mass out."
+    return f"The fit is {status}: {reason}. {remedy}"
 
 
 def facts(outcomes: Outcomes, index: int, seed: int) -> dict[str, str]:
     specification = outcomes.coder.specification
     links = [
-        f"{part.link.name}({part.parameter.name})"
+        "log odds of each weight against the first"
+        if part.parameter.name == "weight"
+        else f"{part.link.name}({part.parameter.name})"
         if part.parameter.meaning != "odds" or len(specification.family.masses) == 1
         else f"log odds of {part.parameter.name} against the interior"
-        for part in outcomes.coder.layout.parts
+        for part in outcomes.coder.stated.parts
         if not part.constant
     ]
     result = {
@@ -37,7 +63,8 @@ def facts(outcomes: Outcomes, index: int, seed: int) -> dict[str, str]:
         result["Method"] = f"MCMC ({sampler}), {chains} chains of {draws} draws, seed {seed}"
     elif not outcomes.bayesian:
         if isinstance(method, ML):
-            name = "maximum likelihood" + f" ({method.integration})" * bool(sizes)
+            rule = "grid" if outcomes.coder.components else method.integration
+            name = "maximum likelihood" + f" ({rule})" * bool(sizes)
         else:
             run = ~np.isnan(outcomes.cloned[index, :, 0, 0])
             name = f"data cloning, {np.max(method.clones * run)} clones, seed {seed}"  # type: ignore[union-attr]
@@ -69,25 +96,44 @@ def _term_priors(coder: Coder, names: TermNames, sds: np.ndarray) -> dict[str, s
     return texts | ({matrix.name: matrix.text} if matrix else {})
 
 
+def _default(part: Part, name: str, mean: float, sd: float) -> str:
+    if np.isnan(sd):
+        power = part.parameter.sharpness
+        precision = part.parameter.name + f"^{power:g}" * (power != 1)
+        rate = f"Gamma({RATE_SHAPE:g}, {mean:.4g})"
+        return f"Gamma({SHAPE:g}, rate) on {precision}, with one rate ~ {rate}"
+    text = f"Normal({mean * (abs(mean) > 1e-9 * sd) + 0:.4g}, {sd:.4g})"
+    return text + f" on {part.link.name}({name})" * (part.constant and part.link.name != "identity")
+
+
 def priors(outcomes: Outcomes, index: int) -> dict[str, str]:
     if isinstance(outcomes.method, ML) or outcomes.status[index] == Status.INVALID_DATA:
         return {}
     coder, texts = outcomes.coder, {}
     means, sds = outcomes.default_priors[index]
-    for part, where in zip(coder.layout.parts, coder.layout.slices, strict=True):
+    stated, given = coder.stated, coder.specification.priors
+    for part, where in zip(stated.parts, stated.slices, strict=True):
+        if part.parameter.name == "weight" and part.constant:
+            texts["weight"] = (
+                given["weight"].text if "weight" in given else "Dirichlet(1) (default)"
+            )
+            continue
         for place in range(where.start, where.stop):
-            name, scale = coder.names[place], coder.layout.scales[place]
-            if prior := coder.specification.priors.get(name):
-                texts[name] = _given(prior, scale)
-                continue
-            mean = means[place] * (abs(means[place]) > 1e-9 * sds[place]) + 0
-            text = f"Normal({mean:.4g}, {sds[place]:.4g})"
-            if part.constant and part.link.name != "identity":
-                text += f" on {part.link.name}({name})"
-            elif place == where.start and part.intercept and part.size > 1:
-                text += " with the other columns at their means"
-            texts[name] = f"{text} (default)"
-    for names, where in zip(coder.group_terms, coder.layout.term_slices, strict=True):
+            name, scale = coder.stated_names[place], stated.scales[place]
+            if name in given:
+                texts[name] = _given(given[name], scale)
+            elif name in coder.defaulted:
+                text = _default(part, name, means[place], sds[place])
+                centred = place == where.start and part.intercept and part.size > 1
+                texts[name] = (
+                    f"{text}{' with the other columns at their means' * centred} (default)"
+                )
+            for component in range(coder.components.family.size if coder.components else 0):
+                if (own := indexed(name, component)) in given:
+                    texts[own] = _given(given[own], scale)
+    if coder.jumps:
+        texts["k"] = given["k"].text if "k" in given else "uniform (default)"
+    for names, where in zip(coder.group_terms, stated.term_slices, strict=True):
         texts |= _term_priors(coder, names, sds[where])
     return texts | outcomes.lost_priors
 
@@ -102,6 +148,13 @@ def notes(outcomes: Outcomes, index: int) -> list[str]:
             f"The posterior has {outcomes.modes[index]} modes, so a mean and an interval may "
             "describe it poorly. Look at the draws in idata."
         )
+    if outcomes.coder.jumps:
+        place = outcomes.coder.indicators.stop - 1
+        if (chance := outcomes.columns["estimate"][index, place]) > _PILED:
+            found.append(
+                f"{outcomes.coder.names[place]} is {chance:.2f}, and no larger k is allowed, "
+                "so the limit shapes the posterior. Raise it, or give k a prior that falls."
+            )
     if specification.priors and isinstance(outcomes.method, ML):
         found.append("Maximum likelihood does not use the model's priors.")
     return found

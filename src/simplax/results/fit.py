@@ -1,6 +1,7 @@
 """One fitted model."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,13 +9,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from simplax.assess import bootstrap, criteria, effects, evidence, residuals, simulation, summaries
+from simplax.assess import (
+    bootstrap,
+    criteria,
+    effects,
+    evidence,
+    mixtures,
+    residuals,
+    simulation,
+    summaries,
+)
 from simplax.assess.effects import Variables
 from simplax.assess.fitted import Fitted, Scene
 from simplax.assess.grouped import require_groups, view_of
-from simplax.assess.predict import predict, predict_response
+from simplax.assess.predict import predict, predict_response, predictive
 from simplax.assess.quantities import Quantity
-from simplax.errors import Status, probability
+from simplax.errors import FitWarning, Status, probability
 from simplax.formula import frames
 from simplax.inference.bridge import Evidence
 from simplax.outcomes import Outcomes
@@ -79,7 +89,9 @@ class Fit:
     def covariance(self) -> pd.DataFrame:
         """The covariance of the estimates, or of the posterior."""
         if self._outcomes.bayesian:
-            matrix = np.cov(self._fitted.values)
+            matrix = np.cov(
+                self._fitted.outcomes.draws[self._index].reshape(len(self._coder.names), -1)
+            )
         else:
             matrix = self._outcomes.covariance[self._index]
         return pd.DataFrame(matrix, self._coder.names, self._coder.names, copy=True)
@@ -133,6 +145,41 @@ class Fit:
         if groups == "population" and self._coder.layout.terms:
             return self._fitted.scene(data, "new")._replace(labels=groups)
         return self._fitted.scene(data, groups)
+
+    def predictive(
+        self,
+        at: float | Sequence[float],
+        what: str = "density",
+        level: float = 0.95,
+        *,
+        data: frames.Table = None,
+        groups: str | None = None,
+    ) -> pd.DataFrame:
+        """The response's "density", "cdf" or "exceedance" at each value, averaged over the rows."""
+        return predictive(self._fitted.scene(data, groups), at, what, probability("level", level))
+
+    def membership(self, data: frames.Table = None) -> pd.DataFrame:
+        """For each row of a mixture, the probability that it came from each component."""
+        return mixtures.membership(self._fitted, data)
+
+    def classify(self, data: frames.Table = None) -> pd.Series:
+        """Each row's likeliest component."""
+        return mixtures.classify(self.membership(data))
+
+    def components(self) -> pd.DataFrame:
+        """Where k is unknown, the probability of each k, with its Monte Carlo error."""
+        return mixtures.counts_table(self._fitted.outcomes, self._index)
+
+    def given(self, k: int) -> "Fit":
+        """Where k is unknown, the fit with k components. It is a new run, with its own checks."""
+        return Fit(mixtures.given(self._fitted.outcomes, self._index, k), 0, self.seed)._warned()
+
+    def _warned(self) -> "Fit":
+        """Itself, after a warning of any status but `ok`."""
+        if self.status != Status.OK:
+            message = description.warning(self.status, self.reason, self._outcomes.bayesian)
+            warnings.warn(message, FitWarning, stacklevel=3)
+        return self
 
     def group_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each level's effects: posterior means, or for ML the empirical Bayes modes."""
@@ -198,16 +245,16 @@ class Fit:
             rows, index = criteria.marginal(fitted, fitted.clusters), fitted.cluster_names
         else:
             rows, index = fitted.remember(criteria.pointwise), self.data.index
-        columns = {"loglik": rows.at_estimate}
+        columns = {} if self._coder.jumps else {"loglik": rows.at_estimate}
         if self._outcomes.bayesian:
             names = "lppd", "elpd_waic", "elpd_loo"
             columns |= {name: rows.terms(name, 0, self.nobs)[0] for name in names}
             columns["pareto_k"] = rows.pareto_k
         return pd.DataFrame(columns, index)
 
-    def marginal_likelihood(self) -> Evidence:
-        """Its log and Monte Carlo error, by bridge sampling."""
-        return self._fitted.remember(evidence.of_one)
+    def marginal_likelihood(self, method: str = "bridge") -> Evidence:
+        """Its log and Monte Carlo error, by "bridge" sampling or by "chib" and Jeliazkov's way."""
+        return self._fitted.remember(evidence.of_one, method)
 
     def harmonic_mean(self) -> Evidence:
         """The harmonic mean estimate of the log marginal likelihood.

@@ -63,16 +63,16 @@ class Fits:
         self, names: str | Sequence[str] | None = None, *, likelihood: str | None = None
     ) -> pd.DataFrame:
         """One row for each data set, and one column for each criterion."""
-        chosen = criteria.chosen(names, self._outcomes.bayesian)
+        chosen = criteria.chosen(names, self._outcomes.bayesian, self._outcomes.coder.jumps)
         table = criteria.totals(self._outcomes, chosen, likelihood).set_axis(self.labels)
         if self._outcomes.coder.layout.terms:
             marginal = criteria.is_marginal([self._outcomes], likelihood)
             table["likelihood"] = "marginal" if marginal else "conditional"
         return table
 
-    def marginal_likelihood(self) -> pd.DataFrame:
-        """For each data set, its log and Monte Carlo error, by bridge sampling."""
-        found = evidence.marginal_likelihood(self._outcomes, np.arange(len(self)))
+    def marginal_likelihood(self, method: str = "bridge") -> pd.DataFrame:
+        """For each data set, its log and Monte Carlo error, as `Fit` gives them."""
+        found = evidence.marginal_likelihood(self._outcomes, np.arange(len(self)), method)
         return pd.DataFrame(found._asdict(), self.labels)
 
     def __repr__(self) -> str:

@@ -15,6 +15,7 @@ from simplax.assess.grouped import Grouped
 from simplax.assess.propagation import row_blocks
 from simplax.formula import checks, groupings
 from simplax.formula.coder import Coder
+from simplax.mixture.layout import MixtureLayout
 
 Draws = Float[np.ndarray, "parameters chains draws"]
 _SAMPLE = ("chain", "draw")
@@ -24,37 +25,68 @@ def _sample_coordinates(chains: int, draws: int) -> dict[str, Any]:
     return {"chain": np.arange(chains), "draw": np.arange(draws)}
 
 
-def _variables(coder: Coder) -> dict[str, tuple[list[int], list[str] | None]]:
-    """For each variable, its places among the parameters, and its terms unless it is a constant."""
-    found: dict[str, Any] = {
-        name: (list(range(where.start, where.stop)), terms)
-        for (name, terms), where in zip(coder.terms.items(), coder.layout.slices, strict=True)
-    }
+Variables = dict[str, tuple[Any, dict[str, list[Any]]]]
+"""For each variable, its places among the parameters, and the labels along each of their axes."""
+
+
+def _mixture_variables(coder: Coder, layout: MixtureLayout) -> Variables:
+    found: Variables = {}
+    components = {"component": list(range(1, layout.size + 1))}
+    for (name, terms), where in zip(coder.terms.items(), layout.stated.slices, strict=True):
+        places, shared = layout.places[:, where], layout.shared[where]
+        if name == "weight" and (terms or layout.size == 1):
+            own = np.sort(places[places >= 0])
+            found[name] = own, {"weight_term": [coder.names[at].removeprefix(name) for at in own]}
+            continue
+        common = name if shared.all() else f"{name}_shared"
+        for label, own, axes, mask in (
+            (name, places, components, ~shared),
+            (common, places[0], {}, shared),
+        ):
+            if terms and mask.any():
+                found[label] = (
+                    own[..., mask],
+                    axes | {f"{label}_term": np.array(terms)[mask].tolist()},
+                )
+            elif mask.any():
+                found[label] = own[..., 0], axes
+    return {name: own for name, own in found.items() if own[0].size}
+
+
+def _variables(coder: Coder) -> Variables:
+    if coder.jumps:
+        return {name: (place, {}) for place, name in enumerate(coder.names)}
+    if coder.components:
+        found = _mixture_variables(coder, coder.components.layout)
+    else:
+        found = {
+            name: (np.r_[where], {f"{name}_term": terms}) if terms else (where.start, {})
+            for (name, terms), where in zip(coder.terms.items(), coder.layout.slices, strict=True)
+        }
     for place in range(len(coder.layout.owners), coder.layout.dimension):
         kind, _, term = coder.names[place][:-1].partition("(")
-        places, terms = found.setdefault(kind.replace(".", "_"), ([], []))
+        name = kind.replace(".", "_")
+        places, axes = found.setdefault(name, ([], {f"{name}_term": []}))
         places.append(place)
-        terms.append(term)
+        axes[f"{name}_term"].append(term)
     return found
 
 
 def parameters(coder: Coder, draws: Draws) -> xr.Dataset:
-    """`mu`, `phi`, `mu_sd` and so on, with their terms along `mu_term` and the like."""
-    values, variables = np.moveaxis(draws, 0, -1), {}
-    for name, (places, terms) in _variables(coder).items():
-        variables[name] = (
-            xr.DataArray(values[..., places], {f"{name}_term": terms}, (*_SAMPLE, f"{name}_term"))
-            if terms
-            else xr.DataArray(values[..., places[0]].copy(), dims=_SAMPLE)
-        )
+    """`mu`, `phi`, `mu_sd` and so on, along `component`, `mu_term` and the like."""
+    values = np.moveaxis(draws, 0, -1)
+    variables = {
+        name: xr.DataArray(values.take(places, axis=-1), axes, (*_SAMPLE, *axes))
+        for name, (places, axes) in _variables(coder).items()
+    }
     return xr.Dataset(variables, _sample_coordinates(*draws.shape[1:]))
 
 
 def draws_of(coder: Coder, dataset: xr.Dataset) -> Draws:
     """The inverse of `parameters`."""
-    values = np.empty((*(dataset.sizes[name] for name in _SAMPLE), coder.layout.dimension))
+    values = np.empty((*(dataset.sizes[name] for name in _SAMPLE), len(coder.names)))
     for name, (places, _) in _variables(coder).items():
-        values[..., places] = np.atleast_3d(dataset[name].to_numpy())
+        values[..., places] = dataset[name].to_numpy()
     return np.moveaxis(values, -1, 0)
 
 

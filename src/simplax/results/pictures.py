@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import chdtri
 
-from simplax.assess import effects, residuals, simulation, summaries
+from simplax.assess import effects, mixtures, residuals, simulation, summaries
 from simplax.assess.fitted import Fitted, check_size, predictors, some_rows
 from simplax.assess.grouped import require_groups
 from simplax.assess.predict import predict
@@ -19,6 +19,7 @@ from simplax.assess.quantities import Quantity, evaluate
 from simplax.errors import ModelError, check_names, probability
 from simplax.report import panels
 from simplax.report.tables import label
+from simplax.results import mixture_pictures
 
 _MOST_PANELS, _MOST_CURVES = 12, 8
 Names = str | Sequence[str] | None
@@ -35,8 +36,11 @@ class Pictures:
     def __call__(self) -> Figure:
         """The fitted density, the quantile residuals, and the first covariates' effects."""
         variables = self._specification.explanatory[:3]
-        figure, axes = panels.grid(2 + bool(variables) + len(variables))
+        jumps = self._fitted.coder.jumps
+        figure, axes = panels.grid(2 + bool(variables) + len(variables) + jumps)
         self._density(axes[0])
+        if jumps:
+            mixture_pictures.counts(axes.pop(1), self._fitted)
         self._envelope(axes[1], "quantile", 0.95, None)
         if variables:
             self._scatter(axes[2], "quantile", None)
@@ -51,6 +55,16 @@ class Pictures:
         self._density(axes)
         return figure
 
+    @panels.style
+    def components(self) -> Figure:
+        """A mixture's density, beside its rows' memberships or, if it is unknown, k."""
+        fitted = self._fitted
+        mixtures.components_of(fitted.outcomes, "This picture", fitted.coder.jumps)
+        figure, (left, right) = panels.grid(2, 4.8, 3.6)
+        self._density(left)
+        (mixture_pictures.counts if fitted.coder.jumps else mixture_pictures.members)(right, fitted)
+        return figure
+
     def _density(self, axes: Axes) -> None:
         fitted, specification = self._fitted, self._specification
         y, inside = fitted.response, np.isfinite(fitted.working)
@@ -59,16 +73,20 @@ class Pictures:
         heights = counts / len(y) / np.diff(edges)
         axes.stairs(heights, edges, fill=True, color="0.82")
         lower, upper = specification.bounds if specification.family.bounded else (-np.inf, np.inf)
+        lower = 0 if specification.family.positive else lower
         margin = 0.15 * np.ptp(edges)
         x = np.linspace(max(edges[0] - margin, lower), min(edges[-1] + margin, upper), 258)[1:-1]
         # Rows are taken in the order of their location, so that a few stand for all.
         at = predictors(fitted.layout, fitted.designs, fitted.centre[:, None])
         at = at[:, np.argsort(at[0, :, 0])[((np.arange(500) + 0.5) * len(y) / 500).astype(int)]]
-        logs = evaluate(
-            fitted.layout, "log_density", at.repeat(len(x), -1), specification.working_of(x)
-        )
-        curve = np.exp(logs).mean(axis=0) / specification.width
+        if fitted.coder.components:
+            (curve,) = mixture_pictures.densities(fitted, specification.working_of(x), apart=False)
+        else:
+            own = at.repeat(len(x), -1), specification.working_of(x)
+            curve = evaluate(fitted.layout, "density", *own).mean(axis=0) / specification.width
         axes.plot(x, curve, color=panels.FIT)
+        if fitted.coder.components and not fitted.coder.jumps:
+            mixture_pictures.components(axes, fitted, x)
         top = max(heights.max(), min(curve.max(), 2 * heights.max()))
         axes.set(title="Fitted density", xlabel=self._response, ylabel="Density")
         axes.set_ylim(0, 1.2 * top)

@@ -74,6 +74,8 @@ def save(outcomes: Outcomes, index: int, seed: int, path: str | os.PathLike[str]
     }
     variables = {name: ("parameter", values[index]) for name, values in outcomes.columns.items()}
     variables |= {name: (dims, getattr(outcomes, name)[index]) for name, dims in _ARRAYS.items()}  # type: ignore[misc]
+    if coder.components:
+        variables["default_priors"] = ("moment", "stated"), outcomes.default_priors[index]  # type: ignore[assignment]
     variables["data"] = "byte", _packed(datasets.frame.iloc[datasets.rows(index)])
     if outcomes.effects[index] is not None:
         variables["effects"] = ("effect", "chain", "draw"), outcomes.effects[index]  # type: ignore[assignment]
@@ -151,6 +153,9 @@ def _restore(record: Any, tree: xr.DataTree) -> tuple[Outcomes, int]:
         outcomes.effects[0] = (
             arrays["effects"].to_numpy().reshape(count, *outcomes.draws[0].shape[1:])
         )
+    if coder.jumps:
+        shape = coder.layout.dimension, *outcomes.draws[0].shape[1:]
+        outcomes.effects[0] = arrays["effects"].to_numpy().reshape(shape)
     if outcomes.cloned.size:
         outcomes.cloned[0] = arrays["cloned"].to_numpy()
     return outcomes, int(record["seed"])

@@ -11,10 +11,11 @@ from simplax.formula import checks
 from simplax.formula.datasets import Datasets
 from simplax.formula.specification import Specification
 from simplax.inference.methods import MCMC, ML, as_method
+from simplax.mixture.sampling import require_method
 from simplax.outcomes import Outcomes
 from simplax.study.inheritance import inherited
 from simplax.study.settings import Settings, check_keys, named, section
-from simplax.study.truth import Truth, describe_model, formulas
+from simplax.study.truth import Truth, as_list, describe_model
 
 _VALUES, _TABLES = ("formula", "bounds", "interval"), ("links", "priors", "targets", "null")
 
@@ -30,13 +31,13 @@ class Analysis:
         summaries.interval_name(self.interval, isinstance(self.method, MCMC))
         true = truth.specification
         family = as_family(named(settings, "family", true.family))
-        true_scales = {parameter.name: parameter.scale for parameter in true.family.parameters}
+        true_scales = {parameter.name: parameter.scale for parameter in true.family.stated}
         links = {
             p.name: true.links[p.name].name
-            for p in family.parameters
+            for p in family.stated
             if true_scales.get(p.name) == p.scale
         }
-        stated = formulas(settings.get("formula", true.formulas))
+        stated = as_list(settings.get("formula", true.formulas))
         bounds = settings.get("bounds", true.bounds if family.bounded else None)
         arguments = (
             stated,
@@ -57,6 +58,8 @@ class Analysis:
         if family.bounded and true.family.bounded and same_response:
             specification = Specification(*arguments, response="logit")
         self.coder = truth.code(specification, self.method if isinstance(self.method, ML) else None)
+        if self.coder.components:
+            require_method(self.coder.components.layout, self.method)
         if not isinstance(self.method, ML):
             self.coder.priors  # noqa: B018 (a prior that cannot be used is refused before any run)
 
@@ -67,7 +70,7 @@ class Analysis:
         truths = inherited(truth, self.coder) if same_response else {}
         truths |= {name: _target(name, target, truth) for name, target in targets.items()}
         # No interval for an sd can be relied on to hold 0, so an sd has no usual null.
-        scales = zip(names, self.coder.layout.scales, strict=True)
+        scales = () if self.coder.jumps else zip(names, self.coder.layout.scales, strict=True)
         tested = {name: 0.0 for name, scale in scales if "." in name and scale.lower < 0}
         tested |= {name: number(f"null.{name}", value) for name, value in nulls.items()}
         self.description = {
@@ -106,7 +109,7 @@ class Analysis:
 def require_comparable(analyses: list[Analysis], names: list[str]) -> None:
     """Check that the criteria can choose among these fits."""
     for analysis in analyses:
-        criteria.chosen(names, isinstance(analysis.method, MCMC))
+        criteria.chosen(names, isinstance(analysis.method, MCMC), analysis.coder.jumps)
     models = [analysis.coder.specification for analysis in analyses]
     masses = analyses[0].truth.specification.family.masses
     if len({(each.response.text, bool(masses and each.family.masses)) for each in models}) > 1:

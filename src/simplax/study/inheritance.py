@@ -9,12 +9,15 @@ import numpy as np
 from simplax import runtime
 from simplax.families.links import IDENTITY
 from simplax.formula.coder import Coder
+from simplax.mixture.relabel import numbering, permuted
 from simplax.study.truth import Truth
 
 
 def inherited(truth: Truth, fitted: Coder) -> dict[str, float]:
     """The true value of each fitted parameter whose family, link and meaning are the truth's."""
     true = truth.coder
+    if true.components or fitted.components:
+        return _of_mixtures(truth, fitted)
     found: dict[str, float] = {}
     families = true.layout.family, fitted.layout.family
     if len({(family.name, family.interior.name, *family.masses) for family in families}) > 1:
@@ -53,6 +56,46 @@ def inherited(truth: Truth, fitted: Coder) -> dict[str, float]:
         for term, full in zip(terms, fitted.names[fitted.layout.slices[place]], strict=True):
             if math.isfinite(values.get(term, math.nan)):
                 found[full] = values[term]
+    return found
+
+
+def _of_mixtures(truth: Truth, fitted: Coder) -> dict[str, float]:
+    """If the fit contains the truth, its values with the components numbered as fits are."""
+    true, models = truth.coder, (truth.coder, fitted)
+    if fitted.components is None or true.stated.family.component != fitted.stated.family.component:
+        return {}
+    layout, size = fitted.components.layout, true.components.family.size if true.components else 1
+    if fitted.jumps:
+        return {"k": size} if not (true.specification.covariates or true.layout.terms) else {}
+    structures = [
+        (
+            each.specification.active,
+            [
+                (part.link, part.constant, _offsets(each, part.parameter.name))
+                for part in each.stated.parts
+            ],
+        )
+        for each in models
+    ]
+    if not true.components or size != layout.size or structures[0] != structures[1]:
+        return {}
+    names = [each.stated_names[: len(each.stated.owners)] for each in models]
+    if not set(names[0]) <= set(names[1]) or not true.variances.keys() <= fitted.variances.keys():
+        return {}
+    table = np.zeros(layout.places.shape)
+    table[:, list(map(names[1].index, names[0]))] = true.components.layout.table(
+        np.array([*truth.values.values()]), np
+    )
+    if np.ptp(table[:, layout.shared], axis=0).any():
+        return {}
+    values, designs = layout.flat(table, np)[:, None], fitted.first_designs
+    typical = np.hstack(
+        [np.mean(d.columns, axis=1) for d in designs] + [np.mean(d.shift) for d in designs]
+    )
+    values = permuted(layout, values, numbering(layout, values, typical[None]))[:, 0]
+    found = dict(zip(fitted.names, values.tolist(), strict=False))
+    for part in layout.inner.parts:
+        found |= _group_values(truth, fitted, part.parameter.name)
     return found
 
 

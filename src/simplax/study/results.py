@@ -137,20 +137,72 @@ class StudyResults:
             }
         )
 
+    def components(self) -> pd.DataFrame:
+        """Where k is unknown: each k's mean probability, and how often it is the likeliest."""
+        parts = [
+            self._counts(condition, name, [own for own in names if own.startswith("P(k=")])
+            for condition, name, names in self._jumping()
+        ]
+        if not parts:
+            raise ModelError("No fit of the study leaves the number of components unknown.")
+        return self._with_grid(pd.concat(parts, ignore_index=True)).drop(columns="condition")
+
+    def _jumping(self) -> list[tuple[str, str, list[str]]]:
+        """The condition, the name and the parameters of each fit with an unknown k."""
+        return [
+            (condition["id"], name, [each["name"] for each in fit["parameters"]])
+            for condition in self._study["conditions"]
+            for name, fit in condition["fits"].items()
+            if fit["parameters"][0]["name"] == "k"
+        ]
+
+    def _counts(self, condition: str, fit: str, names: list[str]) -> pd.DataFrame:
+        tally = Tally(*np.full((2, 2 * len(names)), np.nan))
+        for path in self._store.paths(condition):
+            table = self._store.read(path, ["fit", "parameter", "estimate", "status"]).to_pandas()
+            rows = (
+                (table["fit"] == fit)
+                & table["parameter"].isin(names)
+                & table["status"].isin(USABLE)
+            )
+            chances = table["estimate"][rows].to_numpy().reshape(-1, len(names)).T
+            best = np.arange(len(names))[:, None] == chances.argmax(axis=0)
+            tally.add(*[np.vstack([chances, best])] * 3)
+        means, errors = (tally.measures()[name].reshape(2, -1) for name in ("mean", "mean_mcse"))
+        return pd.DataFrame(
+            {
+                "condition": condition,
+                "fit": fit,
+                "k": [int(name[4:-1]) for name in names],
+                "used": tally.used,
+                "probability": means[0],
+                "probability_mcse": errors[0],
+                "likeliest": means[1],
+                "likeliest_mcse": errors[1],
+            }
+        )
+
     def replicates(self) -> pd.DataFrame:
         """Every fit's summary: one row for each condition, fit, replicate and parameter."""
         paths = [path for condition in self.grid.index for path in self._store.paths(condition)]
         table = pd.concat([self._store.read(path).to_pandas() for path in paths], ignore_index=True)
         return self._with_grid(table)
 
+    def _shown(self) -> pd.DataFrame:
+        """The summary, without the rows that `components` shows better."""
+        table = self.summary()
+        return table[~table["parameter"].str.fullmatch(r"P\(k=\d+\)|loglik")]
+
     def plot(self) -> "Figure":
         """Bias, RMSE, coverage and rejection rate by condition, with 95% Monte Carlo intervals."""
         from simplax.report.plots import study_figure
 
-        return study_figure(self.summary(), list(self.grid), self._study["level"])
+        return study_figure(self._shown(), list(self.grid), self._study["level"])
 
     def __repr__(self) -> str:
-        text = tables.study_report(self.summary(), list(self.grid))
+        text = tables.study_report(self._shown(), list(self.grid))
+        if self._jumping():
+            text += f"\n\n{tables.components_report(self.components(), list(self.grid))}"
         if "criteria" in self._study:
             text += f"\n\n{tables.selection_report(self.selection(), list(self.grid))}"
         return text

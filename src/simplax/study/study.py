@@ -25,7 +25,7 @@ from simplax.study.analysis import Analysis, require_comparable
 from simplax.study.results import StudyResults
 from simplax.study.store import Store
 from simplax.study.truth import KEYS as TRUTH_KEYS
-from simplax.study.truth import Truth, formulas
+from simplax.study.truth import Truth, as_list
 
 _KEYS = ("seed", "replicates", "truth", "fits", "grid", "scenarios", "level", "criteria")
 MAX_REPLICATES = 10**8
@@ -41,7 +41,9 @@ class Condition(NamedTuple):
     def batch(self) -> int:
         """The replicates in one task, and so in one file. It bounds the memory of a run."""
         grouped = any(each.coder.layout.terms for each in self.analyses)
-        return int(np.clip(2**18 // (8 if grouped else 1) // self.truth.n, 1, 512))
+        # A mixture's chains may be long, and a smaller task shares the cores out better.
+        most = 32 if any(each.coder.components for each in self.analyses) else 512
+        return int(np.clip(2**18 // (8 if grouped else 1) // self.truth.n, 1, most))
 
 
 class Study:
@@ -77,7 +79,7 @@ class Study:
         if self.replicates > MAX_REPLICATES:
             raise ModelError(f"replicates is {replicates:,}, and the limit is {MAX_REPLICATES:,}.")
         self.level = probability("level", level)
-        self.criteria = list(dict.fromkeys(map(str, formulas(criteria))))
+        self.criteria = list(dict.fromkeys(map(str, as_list(criteria))))
         self._truth = flat.flatten(truth, "truth")
         if not isinstance(fits, Mapping) or not fits:
             raise ModelError(
@@ -210,6 +212,8 @@ class Study:
             write_csv(store.folder / "summary.csv", results.summary())
             if self.criteria:
                 write_csv(store.folder / "selection.csv", results.selection())
+            if any(each.coder.jumps for own in self._conditions for each in own.analyses):
+                write_csv(store.folder / "components.csv", results.components())
             write_whole(store.folder / "summary.png", results.plot().savefig)
         return results
 

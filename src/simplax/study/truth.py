@@ -51,7 +51,7 @@ def _simulate(
     )
 
 
-def formulas(value: Any) -> list[str]:
+def as_list(value: Any) -> list[str]:
     return list(value) if is_list(value) else [value]
 
 
@@ -66,6 +66,24 @@ def _covariates(settings: Settings) -> tuple[Settings, dict[str, str]]:
             )
         sources[name] = sources.pop(f"{name}.from")
     return sources, per
+
+
+def _with_weights(coder: Coder, values: Settings) -> Settings:
+    """Check that each set of a mixture's weights sums to 1. One of each may be left out."""
+    if not (coder.components and (layout := coder.components.layout).dirichlet):
+        return values
+    values = dict(values)
+    for places in layout.places[:, layout.weights].T:
+        names = [coder.names[place] for place in places if place >= 0]
+        absent = [name for name in names if name not in values]
+        left = 1 - sum(number(name, values[name]) for name in names if name in values)
+        if len(absent) == 1:
+            values[absent[0]] = round(left, 14)
+        elif names and not absent and abs(left) > 1e-9:
+            raise ModelError(
+                f"{listed(names)} sum to {1 - left:g}. Make that 1, or leave one of them out."
+            )
+    return values
 
 
 def describe_model(specification: Specification) -> dict[str, Any]:
@@ -91,7 +109,7 @@ class Truth:
         cells = Cells(settings)
         self.n, self._cells = cells.n, cells.columns()
         self.specification = specification = Specification(
-            formulas(settings["formula"]),
+            as_list(settings["formula"]),
             named(settings, "family"),
             section(settings, "links"),
             bounds=settings.get("bounds"),
@@ -113,14 +131,16 @@ class Truth:
             name: Source(value, f"covariates.{name}") for name, value in covariates.items()
         }
         fixed = settings.get("fixed", False)
-        self._fixed = sorted(covariates if fixed is True else formulas(fixed or []), key=str)
+        self._fixed = sorted(covariates if fixed is True else as_list(fixed or []), key=str)
         check_names("covariate in fixed", self._fixed, covariates)
         self._outliers, self._outlier_source = self._contamination(
             section(settings, "contamination")
         )
 
         self.coder = self.code(specification)
-        values = section(settings, "values")
+        if self.coder.jumps:
+            raise ModelError("The truth needs one number of components. A fit may leave it open.")
+        values = _with_weights(self.coder, section(settings, "values"))
         check_names("parameter in the truth's values", values, self.coder.names)
         if absent := [name for name in self.coder.names if name not in values]:
             raise ModelError(
@@ -216,7 +236,7 @@ class Truth:
         if specification.groupings:
             membership = Membership(specification.groupings, frame, np.array([self.n]))
             membership.require_small_border(coder.layout)
-            if method is not None:
+            if method is not None and not coder.components:
                 rule = Rule(method.integration, method.points)
                 rule.settled(membership.crossed, coder.layout.varying_parts)
         return coder
