@@ -96,10 +96,14 @@ def compare(workload, method, count, target, peers):
         print(f"| {' | '.join(row)} | {target} |")
 
 
-def fits():
+def heading():
     print("Milliseconds per 1,000 of minimum bulk ESS, or per ML fit. Compiling is in seconds.\n")
     print("| Work | simplax | passed | compile | Peer | time | passed | compile | Ratio | Target |")
     print("|---|--:|--:|--:|---|--:|--:|--:|--:|--:|")
+
+
+def fits():
+    heading()
     if DEVICE != "cpu":
         for workload in ("W1", "W2"):
             compare(workload, "mcmc", 8192, "", [("numpyro", "vmap", 8192)])
@@ -210,13 +214,26 @@ def groups():
     )
 
 
+def mixtures():
+    heading()
+    peer = ("numpyro", "loop", 30) if DEVICE == "cpu" else ("numpyro", "vmap", 1024)
+    compare("W5", "mcmc", 200 if DEVICE == "cpu" else 1024, "8x", [peer])
+    print(f"\n{run(OURS, 'benchmarks.run_jump').output}")
+    print("| 100,000 rows | Status | Fit, s | Memberships, s | Peak memory, MB (target: 2,000) |")
+    print("|---|---|--:|--:|--:|")
+    for case in ("auto", "gibbs", "unknown"):
+        done = run(OURS, "benchmarks.run_large_mixture", case)
+        print(f"| {done.output.strip()} | {done.megabytes:.0f} |")
+
+
 def others():
     for runner in ("others", "straggler"):
         print(run(OURS, f"benchmarks.run_{runner}").output)
 
 
 SECTIONS = {
-    section.__name__: section for section in (fits, process, study, analysis, groups, others)
+    section.__name__: section
+    for section in (fits, process, study, analysis, groups, mixtures, others)
 }
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))

@@ -14,7 +14,7 @@ from benchmarks import clock, workloads
 
 numpyro.enable_x64()
 workload, mode, count = sys.argv[1], sys.argv[2], int(sys.argv[3])
-WARMUP, DRAWS = 100, 950 if workload == "W1" else 700
+WARMUP, DRAWS = 150 if workload == "W5" else 100, 950 if workload == "W1" else 700
 
 
 def llogistic(data):
@@ -32,9 +32,24 @@ def beta_regression(data):
     numpyro.factor("y", logs.sum())
 
 
+def simplex_mixture(data):
+    eta = numpyro.sample("eta", dist.ImproperUniform(dist.constraints.ordered_vector, (), (2,)))
+    numpyro.factor("uniform_mu", dist.Logistic(0, 1).log_prob(eta).sum())
+    mu = numpyro.deterministic("mu", jax.nn.sigmoid(eta))
+    tau = numpyro.sample("tau", dist.Gamma(2, 0.5).expand([2]))
+    share = numpyro.sample("share", dist.Uniform(0, 1))
+    numpyro.deterministic("phi", jnp.hstack([1 / tau, share, 1 - share]))
+    y, c = data["y"], 0.5 * tau / (mu * (1 - mu)) ** 2
+    one, two = (
+        jnp.log(p) + 0.5 * jnp.log(tau[k]) - c[k] * (y - mu[k]) ** 2 / (y * (1 - y))
+        for k, p in enumerate([share, 1 - share])
+    )
+    numpyro.factor("y", jnp.logaddexp(one, two).sum())
+
+
 def chain(key, data):
-    model = llogistic if workload == "W1" else beta_regression
-    kernel = NUTS(model, init_strategy=init_to_uniform(radius=0.5))
+    model = {"W1": llogistic, "W5": simplex_mixture}.get(workload, beta_regression)
+    kernel = NUTS(model, dense_mass=workload == "W5", init_strategy=init_to_uniform(radius=0.5))
 
     def step(state, _):
         state = kernel.sample(state, (data,), {})
@@ -54,7 +69,7 @@ def fit(data, seed):
 
 
 jobs = [
-    (workloads.for_peers(table), seed)
+    (table if workload == "W5" else workloads.for_peers(table), seed)
     for seed, table in enumerate(workloads.replicates(workload, count))
 ]
 if mode == "vmap":

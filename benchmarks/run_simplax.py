@@ -16,6 +16,8 @@ elif workload == "W4":
     priors = dict.fromkeys(["mu.Intercept", "mu.x", "phi.Intercept"], "Normal(0, 10)")
     priors["mu.sd(Intercept|g)"] = "HalfNormal(1)"
     model = sx.Model("y ~ x + (1|g)", "phi ~ 1", family="beta", priors=priors)
+elif workload == "W5":
+    model = sx.Model("y", family=sx.Mixture("simplex", 2), priors=workloads.W5_PRIORS)
 else:
     priors = dict.fromkeys(workloads.W2_TERMS, "Normal(0, 10)")
     model = sx.Model(*workloads.W2_FORMULAS, family="beta", priors=priors)

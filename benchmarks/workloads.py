@@ -5,6 +5,8 @@ import numpy as np
 W2_TERMS = ["mu.Intercept", "mu.x1", "mu.x2", "mu.x3", "phi.Intercept", "phi.x1"]
 W2_FORMULAS = ["y ~ x1 + x2 + x3", "phi ~ x1"]
 
+W5_PRIORS = {"mu": "Uniform(0, 1)", "sigma2": "InverseGamma(2, 0.5)"}
+
 
 def expit(x):
     return 1 / (1 + np.exp(-x))
@@ -35,9 +37,23 @@ def beta_mixed(seed, groups=50, rows=10):
     return {"y": np.clip(rng.beta(30 * mu, 30 * (1 - mu)), 1e-300, 1 - 2.0**-53), "x": x, "g": g}
 
 
+def simplex_mixture(seed, n=1000):
+    """W5. Priors: mu ~ U(0, 1), 1 / sigma2 ~ Gamma(2, rate 0.5) and weights Dirichlet(1)."""
+    rng = np.random.default_rng(seed)
+    k = rng.integers(2, size=n)
+    mu, sigma2 = np.array([0.34, 0.72])[k], np.array([0.8, 1.5])[k]
+    # The odds of a simplex variate are inverse Gaussian, length-biased with probability mu.
+    mean, dispersion = mu / (1 - mu), sigma2 * (1 - mu) ** 2
+    odds = rng.wald(mean, 1 / dispersion)
+    odds += (rng.random(n) < mu) * dispersion * mean**2 * rng.chisquare(1, n)
+    return {"y": odds / (1 + odds)}
+
+
 def replicates(workload, count):
     """W3 is W2 with 20,000 rows."""
-    make = {"W1": llogistic_sample, "W4": beta_mixed}.get(workload, beta_regression)
+    make = {"W1": llogistic_sample, "W4": beta_mixed, "W5": simplex_mixture}.get(
+        workload, beta_regression
+    )
     size = {"n": 20_000} if workload == "W3" else {}
     return [make(seed, **size) for seed in range(count)]
 

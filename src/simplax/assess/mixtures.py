@@ -9,14 +9,15 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import softmax
 
-from simplax import runtime
-from simplax.assess.fitted import Designs, Fitted, predictors, some_rows
+from simplax import intervals, runtime
+from simplax.assess.fitted import Designs, Fitted, by_scale, predictors, some_rows
 from simplax.assess.propagation import row_blocks
 from simplax.assess.quantities import log_densities
 from simplax.errors import ModelError, listed
 from simplax.formula import checks, frames
 from simplax.formula.components import Components
 from simplax.formula.datasets import Datasets
+from simplax.mixture.layout import ABSENT
 from simplax.outcomes import Outcomes
 
 _MOST_DRAWS = 1024
@@ -37,6 +38,11 @@ class Jumped(Fitted):
     @property
     def values(self) -> Float[np.ndarray, "dimension draws"]:
         return self.outcomes.effects[self.index].reshape(self.layout.dimension, -1)
+
+    @cached_property
+    def draws(self) -> Float[np.ndarray, "dimension draws"]:
+        lines = by_scale(intervals.to_line, self.layout, self.values)
+        return np.nan_to_num(lines, neginf=ABSENT, posinf=-ABSENT)
 
     @cached_property
     def centre(self) -> np.ndarray:

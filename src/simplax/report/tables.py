@@ -37,14 +37,18 @@ class FitReport(NamedTuple):
 
     def _cells(self) -> pd.DataFrame:
         fixed = {"ess_bulk": 0, "ess_tail": 0, "rhat": 3}
+        # A number of components that no chain visited gets no row.
+        shown = self.summary[
+            ~self.summary.index.str.startswith("P(k=") | (self.summary["estimate"] != 0)
+        ]
         cells = [
             [
                 _number(value, fixed.get(str(name), _decimals(row["sd"], 3)))
                 for name, value in row.items()
             ]
-            for _, row in self.summary.iterrows()
+            for _, row in shown.iterrows()
         ]
-        return pd.DataFrame(cells, list(self.summary.index), self.summary.columns)
+        return pd.DataFrame(cells, list(shown.index), shown.columns)
 
     def text(self) -> str:
         blocks = [_aligned(self.facts), self._cells().to_string()]
