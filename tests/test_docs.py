@@ -24,6 +24,7 @@ def blocks(page, language):
         ("docs/files.md", "São João"),
         ("docs/analysis.md", "sand - clay"),
         ("docs/groups.md", "variances_at_zero"),
+        ("docs/mixtures.md", "weight[2]"),
         ("docs/studies.md", "Gamma(50, 1)"),
         ("docs/inference.md", "['ok' 'ok' 'ok']"),
     ],
@@ -36,7 +37,9 @@ def test_python_examples(page, expected, tmp_path, capsys, monkeypatch):
     assert expected in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("page", "fits"), [("studies", "4,000"), ("groups", "400")])
+@pytest.mark.parametrize(
+    ("page", "fits"), [("studies", "4,000"), ("groups", "400"), ("mixtures", "40")]
+)
 def test_the_study_file(page, fits, tmp_path, capsys):
     (text,) = blocks(f"docs/{page}.md", "toml")
     (tmp_path / "study.toml").write_text(text)

@@ -6,13 +6,12 @@ the rank of each true value among its posterior draws is uniform.
 
 import numpy as np
 from scipy import stats
-from scipy.special import expit
 
 import simplax as sx
 from simplax.families import FAMILIES
 from validation import reference
 
-_INVERSE_LINKS = {"logit": expit, "cloglog": stats.gumbel_l.cdf, "identity": np.asarray}
+CONTINUOUS = [name for name, kind in FAMILIES.items() if not (kind is sx.Mixture or kind().masses)]
 _THINNED = 99
 
 
@@ -43,7 +42,7 @@ def rank_p_values(family, link, n, count, sampler="auto"):
     }
     truths = np.array([rng.normal(*law, count) for law in laws.values()])
     x = rng.uniform(-1, 2, (count, n))
-    mu = _INVERSE_LINKS[link](truths[0, :, None] + truths[1, :, None] * x)
+    mu = reference.INVERSE_LINKS[link](truths[0, :, None] + truths[1, :, None] * x)
     y = reference.draw(family, rng, mu, np.exp(truths[2, :, None] + truths[3, :, None] * x))
     model = sx.Model(
         "y ~ x",
@@ -51,9 +50,11 @@ def rank_p_values(family, link, n, count, sampler="auto"):
         family=family,
         links={"mu": link},
         priors={name: f"Normal{law}" for name, law in laws.items()},
-        response="value" if family == "normal" else "logit",
+        response=reference.form(family),
     )
-    tables = [{"y": a, "x": b} for a, b in zip(y, x, strict=True)]
+    tables = [
+        {"y": reference.as_column(family, a), "z": a, "x": b} for a, b in zip(y, x, strict=True)
+    ]
     fits = model.fit_many(tables, sx.MCMC(sampler=sampler), seed=1, progress=False)
 
     ranks = []
@@ -64,7 +65,7 @@ def rank_p_values(family, link, n, count, sampler="auto"):
             eta = values[::2, None] + values[1::2, None] * table["x"][:, None]
             with np.errstate(divide="ignore"):
                 location = eta[0] if link != "cloglog" else np.log(np.expm1(np.exp(eta[0])))
-            loglik = reference.log_density(family, table["y"][:, None], location, eta[1]).sum(
+            loglik = reference.log_density(family, table["z"][:, None], location, eta[1]).sum(
                 axis=0
             )
             values = np.vstack([values, loglik])
@@ -73,8 +74,7 @@ def rank_p_values(family, link, n, count, sampler="auto"):
 
 
 def main(count=2000):
-    continuous = [name for name, family in FAMILIES.items() if not family().masses]
-    cases = [(family, "identity" if family == "normal" else "logit") for family in continuous]
+    cases = [(family, reference.default_link(family)) for family in CONTINUOUS]
     runs = [(*case, n, count, "auto") for case in [*cases, ("beta", "cloglog")] for n in (6, 60)]
     runs += [(*case, 12, count // 4, sampler) for case in cases for sampler in ("hmc", "nuts")]
     right = True

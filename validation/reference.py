@@ -1,6 +1,7 @@
 """Exact posteriors by quadrature, from textbook densities in NumPy and SciPy.
 
-Nothing here uses simplax. Responses of the bounded families are given as logits.
+Nothing here uses simplax. Responses of the bounded families are given as logits, and Weibull
+responses as logs.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,12 @@ from scipy import integrate, stats
 from scipy.special import betaln, expit, log_expit, logit
 
 PROBABILITIES = np.array([0.05, 0.5, 0.95])
+INVERSE_LINKS = {
+    "logit": expit,
+    "cloglog": stats.gumbel_l.cdf,
+    "identity": np.asarray,
+    "log": np.exp,
+}
 
 
 def log_depth(z):
@@ -34,10 +41,25 @@ def kumaraswamy_log_b(location, phi, quantile):
     return np.log(-np.log1p(-quantile)) - log_depth(-power_logit(location, phi))
 
 
+def default_link(family):
+    return {"normal": "identity", "weibull": "log"}.get(family, "logit")
+
+
+def as_column(family, z):
+    """The column for a model with `response=form(family)`."""
+    return np.exp(z) if family == "weibull" else z
+
+
+def form(family):
+    return "logit" if default_link(family) == "logit" else "value"
+
+
 def log_density(family, z, location, spread, quantile=0.5):
     """The log-density at z, given the location on z's scale and the log of the other parameter."""
     if family == "normal":
         return -spread - np.log(2 * np.pi) / 2 - ((z - location) / np.exp(spread)) ** 2 / 2
+    if family == "weibull":
+        return stats.gumbel_l.logpdf(z, location, np.exp(-spread)) - z
     log_y, log1m_y, other = log_expit(z), log_expit(-z), np.exp(spread)
     if family == "beta":
         a, b = expit(location) * other, expit(-location) * other
@@ -61,6 +83,8 @@ def draw(family, rng, mu, other, quantile=0.5):
     """One response for each element of `mu`, on the scale that `log_density` takes."""
     if family == "normal":
         return rng.normal(mu, other)
+    if family == "weibull":
+        return np.log(mu * rng.weibull(other, mu.shape))
     if family == "beta":
         shapes = np.array([mu * other, (1 - mu) * other])
         logs = np.log(rng.gamma(shapes + 1)) + np.log(rng.random(shapes.shape)) / shapes

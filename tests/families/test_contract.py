@@ -19,9 +19,10 @@ from simplax.families import FAMILIES
 from simplax.families.links import LINKS, UNIT
 from simplax.families.quantile import QuantileFamily
 from validation import reference
+from validation.calibration import CONTINUOUS
 
 pytestmark = pytest.mark.usefixtures("float64")
-every_family = pytest.mark.parametrize("name", [n for n, f in FAMILIES.items() if not f().masses])
+every_family = pytest.mark.parametrize("name", CONTINUOUS)
 QUANTILE_FAMILIES = [name for name, kind in FAMILIES.items() if issubclass(kind, QuantileFamily)]
 by_quantile = pytest.mark.parametrize("name", QUANTILE_FAMILIES)
 SETTINGS = [(-1.4, 1.1), (2.2, -0.7), (0.0, 3.0), (-4.0, 0.5)]
@@ -29,14 +30,18 @@ SETTINGS = [(-1.4, 1.1), (2.2, -0.7), (0.0, 3.0), (-4.0, 0.5)]
 
 @functools.cache
 def kernel(name, method, *options):
+    """A family's method, for responses on the scale of `reference`."""
     family = FAMILIES[name](*options)
-    if method in ("log_density", "cdf", "sf"):
+    if family.positive and method in ("icdf", "sample"):
+        return jax.jit(lambda *arguments: jnp.log(getattr(family, method)(*arguments)))
+    if not family.positive and method in ("log_density", "cdf", "sf"):
         return jax.jit(lambda z, *rest: getattr(family, method)(family.encode(z), *rest))
     return jax.jit(getattr(family, method))
 
 
 def working_density(name, z, mu, spread):
-    jacobian = log_expit(z) + log_expit(-z) if FAMILIES[name].bounded else 0
+    family = FAMILIES[name]
+    jacobian = log_expit(z) + log_expit(-z) if family.bounded else z * family.positive
     with np.errstate(all="ignore"):
         return np.nan_to_num(np.exp(reference.log_density(name, z, mu, spread) + jacobian))
 
@@ -68,6 +73,9 @@ def precise_log_density(name, z, mu, spread):
     if name == "unit_weibull":
         hazard = mpmath.log(2) * (mpmath.log(y) / mpmath.log(m)) ** other
         return mpmath.log(other * hazard / (-y * mpmath.log(y))) - hazard
+    if name == "weibull":
+        ratio = mpmath.exp(z - mu)
+        return mpmath.log(other / mpmath.exp(mu) * ratio ** (other - 1)) - ratio**other
     return mpmath.log(mpmath.npdf(z, mu, other))
 
 
@@ -122,7 +130,7 @@ def test_cdf_and_moments_match_quadrature(name, mu, spread):
     cdf = integrate.cumulative_simpson(density, x=z, initial=0)
     near = np.flatnonzero(np.abs(z) < 500)[::500]
     assert_allclose(kernel(name, "cdf")(z[near], mu, spread), cdf[near], atol=1e-9)
-    y = expit(z) if FAMILIES[name].bounded else z
+    y = reference.INVERSE_LINKS[reference.default_link(name)](np.minimum(z, 300))
     mean = integrate.simpson(y * density, x=z)
     assert_allclose(kernel(name, "mean")(mu, spread), mean, atol=1e-9)
     variance = integrate.simpson((y - mean) ** 2 * density, x=z)
@@ -167,6 +175,9 @@ def test_quantiles_at_the_edges(name):
 def test_quantiles_far_into_the_tails(name):
     p = np.array([1e-100, 1e-12, 0.01, 0.4])[:, None, None]
     mu, spread = np.array([-6.0, -1.0, 0.0, 5.0])[:, None], np.array([-3.0, 0.0, 2.0, 4.0])
+    if FAMILIES[name].positive:
+        # Below this shape, the quantile at 1e-100 is less than the smallest float.
+        spread = np.maximum(spread, -1)
     upper = 1 - np.maximum(p, 1e-12)
     for method, level, tail in (("cdf", p, p), ("sf", upper, 1 - upper)):
         z = kernel(name, "icdf")(level, mu, spread)
@@ -183,6 +194,23 @@ def test_beta_tails_match_mpmath_where_the_fraction_is_slowest_and_where_y_under
         mu, phi = np.log(a / b), np.log(a + b)
         assert_allclose(kernel("beta", "cdf")(z, mu, phi), exact, rtol=1e-12)
         assert_allclose(kernel("beta", "sf")(-z, -mu, phi), exact, rtol=1e-12)
+
+
+@given(y=st.floats(1e-3, 30), scale=st.floats(0.5, 50), shape=st.floats(0.2, 20))
+def test_weibull_is_scipys_on_the_scale_of_the_response(y, scale, shape):
+    family, law = FAMILIES["weibull"](), stats.weibull_min(shape, scale=scale)
+    at = jnp.log(scale), jnp.log(shape)
+    for method, exact in (("log_density", law.logpdf), ("cdf", law.cdf), ("sf", law.sf)):
+        found = kernel("weibull", method)(family.encode(y), *at)
+        assert_allclose(found, exact(y), rtol=1e-10, atol=1e-12 * (method == "log_density"))
+    assert_allclose(kernel("weibull", "mean")(*at), law.mean(), rtol=1e-10)
+    assert_allclose(kernel("weibull", "variance")(*at), law.var(), rtol=1e-10)
+
+
+def test_weibull_has_nothing_at_or_below_zero():
+    y = FAMILIES["weibull"]().encode(jnp.array([-1.0, 0.0]))
+    for method, expected in (("log_density", -np.inf), ("cdf", 0), ("sf", 1)):
+        assert_allclose(kernel("weibull", method)(y, 0.3, 1.0), expected)
 
 
 @by_quantile
