@@ -40,7 +40,7 @@ def _is_known(option: str, value: Any) -> bool:
     return True
 
 
-def _cpu_options(code: str, brief: bool, spread: bool) -> dict[str, Any]:
+def _cpu_options(code: str, brief: bool, spread: bool, fenced: bool = False) -> dict[str, Any]:
     wanted: dict[str, Any] = {
         "xla_backend_optimization_level": 1,
         "xla_cpu_parallel_codegen_split_count": 1,
@@ -51,9 +51,10 @@ def _cpu_options(code: str, brief: bool, spread: bool) -> dict[str, Any]:
     if brief:
         # In JAX 0.10 this halves the time to compile, and slows long loops.
         wanted["xla_cpu_use_fusion_emitters"] = False
-    if not spread:
-        # Splitting loops over cores that are already busy wastes a quarter of their time.
-        wanted["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+    # Splitting loops over cores that are already busy wastes a quarter of their time.
+    skipped = ["cpu-parallel-task-assigner"] * (not spread) + ["cse_barrier_expander"] * fenced
+    if skipped:
+        wanted["xla_disable_hlo_passes"] = ",".join(skipped)
     return {name: value for name, value in wanted.items() if _is_known(name, value)}
 
 
@@ -97,11 +98,14 @@ class Program:
 
     Positional arguments are pytrees of arrays. Keyword arguments are structure: each new value
     compiles again. A `brief` program is a small part of a fit's time, so it is compiled quickly
-    instead of well.
+    instead of well. A `fenced` one keeps its optimization barriers while kernels are fused, where
+    XLA on a CPU would drop them first.
     """
 
-    def __init__(self, function: Callable[..., Any], brief: bool = False) -> None:
-        self._function, self._brief = function, brief
+    def __init__(
+        self, function: Callable[..., Any], brief: bool = False, fenced: bool = False
+    ) -> None:
+        self._function, self._brief, self._fenced = function, brief, fenced
         self._compiling: dict[Hashable, threading.Lock] = {}
 
     def __call__(self, *arguments: Any, **structure: Any) -> Any:
@@ -109,7 +113,7 @@ class Program:
         types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         # One long data set, with no other task beside it, gets all the cores.
         long = any(length >= _LONG_AXIS for shape, _ in types for length in shape)
-        spread = long and not self._brief and runtime.workers() > 1
+        spread = long and not (self._brief or self._fenced) and runtime.workers() > 1
         key = self, tree, types, tuple(structure.items()), spread
         with runtime.float64():
             if not (compiled := _loaded.get(key)):
@@ -129,7 +133,9 @@ class Program:
             lowered = jax.jit(flat).lower(*leaves)
             _enable_disk_cache()
             options = (
-                _cpu_options(lowered.as_text(), self._brief, spread) if runtime.on_cpu() else {}
+                _cpu_options(lowered.as_text(), self._brief, spread, self._fenced)
+                if runtime.on_cpu()
+                else {}
             )
         return lowered.compile(options)
 

@@ -1,6 +1,7 @@
 """Special functions, written without branches so that XLA turns them into vector code."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -87,6 +88,10 @@ def log1mexp(x: Array) -> Array:
 log1mexp.defjvps(lambda tangent, _, x: tangent * (jnp.exp(-x) / exp_complement(x)))
 
 
+def logit(p: Array) -> Array:
+    return log(p / (1 - p))
+
+
 def expit(x: ArrayLike) -> Array:
     """1 / (1 + exp(-x)), with full relative precision near 0."""
     return jax.nn.sigmoid(x)
@@ -111,21 +116,30 @@ logistic_log_density.defjvps(lambda tangent, _, z: tangent * (2 * expit(-z) - 1)
 
 
 def log_sum_exp(logs: Array) -> Array:
-    """Over the first axis. A short one is written out, so that XLA fuses it with its terms."""
+    """Over the first axis, written out: XLA's own reduction along it runs without vectors."""
     if len(logs) == 2:
         gap = jnp.where(logs[0] == logs[1], 0, logs[0] - logs[1])
         return jnp.where(gap > 0, logs[0], logs[1]) + log1p(jnp.exp(jnp.where(gap > 0, -gap, gap)))
-    short = len(logs) <= _MOST_UNROLLED
-    top = lax.stop_gradient(functools.reduce(jnp.maximum, logs) if short else logs.max(axis=0))
+    top, odds = relative_odds(logs)
+    return top + log(functools.reduce(jnp.add, odds))
+
+
+def relative_odds(logs: Array) -> tuple[Array, Sequence[Array]]:
+    """The largest along the first axis, and the exponential of each less that."""
+    # Fusing a long axis would compile each term's kernel over again.
+    long = len(logs) > _MOST_UNROLLED
+    logs = lax.optimization_barrier(logs) if long else logs
+    top = lax.stop_gradient(functools.reduce(jnp.maximum, logs))
     top = jnp.where(jnp.isinf(top), 0, top)
-    total = sum(jnp.exp(each - top) for each in logs) if short else jnp.exp(logs - top).sum(axis=0)
-    return top + log(total)
+    if long:
+        return top, list(lax.optimization_barrier(jnp.exp(logs - lax.optimization_barrier(top))))
+    return top, [jnp.exp(each - top) for each in logs]
 
 
-def category(odds: Array, luck: Array) -> Array:
-    """A place along the first axis, drawn in proportion to `odds` from a uniform number."""
-    sums = jnp.tensordot(jnp.tri(len(odds)), odds, 1)
-    return (sums[:-1] < luck * sums[-1]).sum(axis=0)
+def category(logs: Array, luck: Array) -> Array:
+    """A place along the first axis, drawn in proportion to exp(logs) from a uniform number."""
+    *sums, total = itertools.accumulate(relative_odds(logs)[1])
+    return sum(((each < luck * total) * 1 for each in sums), jnp.zeros(total.shape, int))
 
 
 def ndtr(x: Array) -> Array:
@@ -243,9 +257,9 @@ def beta_fraction(a: Array, b: Array, x: Array, gap: Array) -> Array:
     return (a + 1) / (a * (gap + 1) + lax.fori_loop(0, turns, turn, jnp.zeros_like(gap)))
 
 
-def _log_gamma_attempt(key: PRNGKeyArray, shape: Array) -> Array:
+def log_gamma_attempt(uniforms: Array, shape: Array) -> Array:
     """Marsaglia and Tsang's method for shape + 1, times U^(1/shape); NaN where it rejects."""
-    for_normal, for_test = open_uniform(key, (2, *shape.shape), shape.dtype)
+    for_normal, for_test = uniforms
     normal, third_less = math.sqrt(2) * lax.erf_inv(2 * for_normal - 1), shape + 2 / 3
     step = normal / jnp.sqrt(9 * third_less)
     log_cube = 3 * log1p(step)
@@ -265,17 +279,21 @@ def log_gamma_variates(key: PRNGKeyArray, shape: Array) -> Array:
     possible = (table > 0) & (table < jnp.finfo(table.dtype).max / 16)
     rows = jnp.arange(_TABLE_ROWS)[:, None]
 
+    def attempt(round_: ArrayLike, shapes: Array) -> Array:
+        own = jax.random.fold_in(key, round_)
+        return log_gamma_attempt(open_uniform(own, (2, *shapes.shape), shapes.dtype), shapes)
+
     def first_gaps(logs: Array) -> Array:
         return jnp.where(jnp.isnan(logs) & possible, rows, _TABLE_ROWS).min(axis=0, keepdims=True)
 
     def retry(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         round_, logs, gaps = state
         shapes = jnp.take_along_axis(table, gaps, axis=0, mode="clip")
-        fresh = _log_gamma_attempt(jax.random.fold_in(key, round_), shapes)
+        fresh = attempt(round_, shapes)
         logs = jnp.where(rows == gaps, fresh, logs)
         return round_ + 1, logs, first_gaps(logs)
 
-    logs = _log_gamma_attempt(jax.random.fold_in(key, 0), table)
+    logs = attempt(0, table)
     start = jnp.array(1), logs, first_gaps(logs)
     logs = lax.while_loop(lambda state: (state[2] < _TABLE_ROWS).any(), retry, start)[1]
     return jnp.where(possible, logs, jnp.nan).ravel()[: shape.size].reshape(shape.shape)

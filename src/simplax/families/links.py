@@ -34,12 +34,8 @@ def _symmetric(name: str, forward: Elementwise, tail: Elementwise) -> Link:
         return jnp.where(eta < 0, smaller(eta), 1 - smaller(eta))
 
     return Link(
-        name, forward, inverse, lambda eta: jnp.where(eta < 0, 1, -1) * _logit(smaller(eta))
+        name, forward, inverse, lambda eta: jnp.where(eta < 0, 1, -1) * special.logit(smaller(eta))
     )
-
-
-def _logit(p: Array) -> Array:
-    return special.log(p / (1 - p))
 
 
 def _cauchy_tail(distance: Array) -> Array:
@@ -62,9 +58,9 @@ def _same(value: Array) -> Array:
     return value
 
 
-LOGIT = Link("logit", _logit, special.expit, _same)
+LOGIT = Link("logit", special.logit, special.expit, _same)
 LOG = Link("log", special.log, jnp.exp, lambda eta: eta - special.log(-jnp.expm1(eta)))
-IDENTITY = Link("identity", _same, _same, _logit)
+IDENTITY = Link("identity", _same, _same, special.logit)
 LINKS = {
     link.name: link
     for link in (
@@ -84,7 +80,7 @@ LINKS = {
         ),
         _symmetric("cauchit", lambda p: -1 / jnp.tan(math.pi * p), _cauchy_tail),
         LOG,
-        Link("sqrt", jnp.sqrt, _square, lambda eta: _logit(_square(eta))),
+        Link("sqrt", jnp.sqrt, _square, lambda eta: special.logit(_square(eta))),
         IDENTITY,
     )
 }

@@ -223,7 +223,7 @@ class Mixture(Family):
         inner, logs = self._stacked(coordinates)
         for_component, for_response = jax.random.split(key)
         luck = special.open_uniform(for_component, logs.shape[1:], logs.dtype)
-        chosen = special.category(jnp.exp(logs), luck)[None]
+        chosen = special.category(logs, luck)[None]
         own = (jnp.take_along_axis(each, chosen, axis=0)[0] for each in inner)
         return self.family.sample(for_response, *own)
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 from simplax import runtime, special
 from simplax.inference import proposal as proposals
@@ -21,6 +21,7 @@ from simplax.inference.proposal import Proposal
 from simplax.inference.rung import Job, block_length
 from simplax.mixture import jumps
 from simplax.mixture.collapse import COLLAPSE
+from simplax.mixture.dice import Dice
 from simplax.mixture.effects import Latent, Shifter
 from simplax.mixture.grid import Gridded
 from simplax.mixture.layout import Table
@@ -61,16 +62,12 @@ class Block(NamedTuple):
     collapsed: Array
 
 
-def _hop(target: Mixing, proposal: Proposal, table: Table, key: PRNGKeyArray) -> Table:
+def _hop(target: Mixing, proposal: Proposal, table: Table, offer: Array, luck: Array) -> Table:
     """An independence move among the modes, all of which are canonical."""
-    for_offer, for_luck = jax.random.split(key)
-    offer = proposals.draw(proposal, for_offer, 1)[:, 0]
     points = jax.vmap(target.canonical)(jnp.stack([target.position(table), offer]))
-    weights = jax.vmap(partial(log_density, target))(points) - proposals.log_density(
-        proposal, points.T
-    )
-    moves = special.log(special.open_uniform(for_luck, (), float)) < weights[1] - weights[0]
-    moves &= jnp.abs(points[1] - offer).max() < 1e-9
+    weights = jax.vmap(partial(log_density, target))(points)
+    weights -= proposals.log_density(proposal, points.T)
+    moves = Dice(luck).passes(weights[1] - weights[0]) & (jnp.abs(points[1] - offer).max() < 1e-9)
     return target.table(jnp.where(moves, offer, points[0]))
 
 
@@ -103,27 +100,33 @@ def _run(
     leaping = layout.plain and not shifter and layout.size > 1 and len(set(layout.classes)) == 1
     leaper: Any = Leaper(mixing, leaps) if leaping else None
 
-    def step_one(table: Table, latent: Any, key: PRNGKeyArray, log_steps: Array, plan: Any) -> Any:
-        keys = jax.random.split(key, 4)
+    stages = [each for each in (shifter, sweep, leaper) if each]
+    key, count = runtime.as_key(stream, stepwise=True), sum(each.uniforms for each in stages)
+
+    def step_one(table: Table, latent: Any, uniforms: Array, log_steps: Array, plan: Any) -> Any:
+        dice = Dice(uniforms)
         shifts: Any = [0.0] * len(layout.stated.parts)
         if shifter:
-            table, latent = shifter(table, latent, keys[0])
+            table, latent = shifter(table, latent, dice)
             shifts = shifter.shifts(latent)
-        table, members, accepted, collapsed = sweep(table, shifts, log_steps, keys[1])
+        table, members, accepted, collapsed = sweep(table, shifts, log_steps, dice)
         if layout.family.unknown:
-            table = leaper.split_or_merge(table, members, keys[2])
+            table = leaper.split_or_merge(table, members, dice)
         if plan is not None:
-            table = leaper.run(table, plan, keys[3])
+            table = leaper.run(table, plan, dice)
         return table, latent, accepted, collapsed
 
-    def step(number: Array, state: tuple[Walkers, Array], key: PRNGKeyArray) -> Any:
-        (table, latent, log_steps), keys = (
-            state[0],
-            jax.random.split(jax.random.fold_in(key, number), chains + 1),
-        )
-        plan = leaper.schedule(keys[0]) if leaper and leaps else None
+    def step(number: Array, state: tuple[Walkers, Array]) -> Any:
+        (table, latent, log_steps), shared = state[0], leaper.length if leaper else 0
+        own = lax.optimization_barrier(jax.random.fold_in(key, number))
+        drawn = special.open_uniform(own, (shared + chains * count,), float)
+        plan, uniforms = jnp.split(lax.optimization_barrier(drawn), [shared])
         table, latent, accepted, collapsed = jax.vmap(step_one, (0, 0, 0, None, None))(
-            table, latent, keys[1:], log_steps, plan
+            table,
+            latent,
+            uniforms.reshape(chains, count),
+            log_steps,
+            leaper.schedule(Dice(plan)) if shared else None,
         )
         log_steps += adapt * (accepted.mean(axis=0) - _ACCEPTANCE) / jnp.sqrt(thin) / 4
         return Walkers(table, latent, jnp.clip(log_steps, -12, 3)), state[1] | collapsed.any()
@@ -141,20 +144,25 @@ def _run(
             mixed.constrain(position)[0], effects, position, shifter.height(table, latent)
         )
 
-    def draw(state: tuple[Walkers, Array], keys: PRNGKeyArray) -> Any:
-        walkers, collapsed = lax.fori_loop(0, thin, partial(step, key=keys[0]), state)
+    def draw(state: tuple[Walkers, Array], inputs: tuple[Array, Any]) -> Any:
+        number, hops = inputs
+        walkers, collapsed = lax.fori_loop(number * thin, (number + 1) * thin, step, state)
         if proposal is not None:
-            hopped = jax.vmap(partial(_hop, mixing, proposal))(walkers.table, keys[1:])
+            hopped = jax.vmap(partial(_hop, mixing, proposal))(walkers.table, *hops)
             walkers = walkers._replace(table=hopped)
         return (walkers, collapsed), jax.vmap(record)(walkers.table, walkers.latent)
 
-    key = runtime.as_key(stream, stepwise=True)
-    keys = jax.random.split(key, (block_length(chains), chains + 1))
-    (walkers, collapsed), history = lax.scan(draw, (walkers, jnp.array(False)), keys)
+    length, hops = block_length(chains), None
+    if proposal is not None:
+        keys = jax.random.split(runtime.as_key(stream))
+        offers = proposals.draw(proposal, keys[0], length * chains).T.reshape(length, chains, -1)
+        hops = offers, special.open_uniform(keys[1], (length, chains, 1), float)
+    first = walkers, jnp.array(False)
+    (walkers, collapsed), history = lax.scan(draw, first, (jnp.arange(length), hops))
     return Block(walkers, jax.tree.map(jnp.transpose, history), collapsed)
 
 
-@Program
+@partial(Program, fenced=True)
 def _advance(targets: Target, active: Array, own: tuple, adapt: Array, leaps: tuple) -> Block:
     return runtime.each(partial(_run, adapt=adapt, leaps=leaps), active, targets, *own)
 

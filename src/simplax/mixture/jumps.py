@@ -5,23 +5,21 @@ proposal returns its Hastings ratio with the Jacobian, for densities of the weig
 With probability `stay` it removes and then adds, which leaves the number of components alone.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool
 
 from simplax import special
+from simplax.mixture.dice import Dice
 from simplax.mixture.layout import ABSENT, Table
 from simplax.mixture.priors import look_up
 from simplax.mixture.splits import Split
-from simplax.mixture.sweep import logistic
 from simplax.mixture.target import Mixing
 from simplax.target import Scalar
 
-Uniforms = Callable[[], Array]
-"""Gives a fresh uniform number at each call."""
 Mask = Bool[Array, " components"]
 
 
@@ -37,8 +35,9 @@ class _Way(NamedTuple):
     """Of choosing the way back, against this way."""
 
 
-def uniforms_needed(table: Table) -> int:
-    return 8 + 2 * table.shape[-1]
+def uniforms(target: Mixing) -> int:
+    """The most that one proposal and its test need."""
+    return 9 + 2 * target.layout.stated.dimension
 
 
 def living(table: Table) -> Mask:
@@ -52,7 +51,7 @@ def log_prior(target: Mixing, table: Table) -> Scalar:
     return target.table_prior(table) + counted - jnp.where(live, table[:, -1], 0).sum()
 
 
-def _way(target: Mixing, count: Array, stay: float, uniforms: Uniforms) -> _Way:
+def _way(target: Mixing, count: Array, stay: float, dice: Dice) -> _Way:
     family = target.layout.family
     if not family.unknown:
         return _Way(jnp.array(True), jnp.array(True), jnp.zeros(()))
@@ -60,18 +59,17 @@ def _way(target: Mixing, count: Array, stay: float, uniforms: Uniforms) -> _Way:
     def up(k: Array) -> Array:
         return jnp.where(k <= family.components[0], 1.0, jnp.where(k >= family.size, 0.0, 0.5))
 
-    both, rising = uniforms() < stay, uniforms() < up(count)
+    both, rising = dice.uniform() < stay, dice.uniform() < up(count)
     odds = jnp.where(rising, (1 - up(count + 1)) / up(count), up(count - 1) / (1 - up(count)))
     return _Way(both | ~rising, both | rising, jnp.where(both, 0, special.log(odds)))
 
 
 def _row(table: Table, which: Mask) -> list[Array]:
-    return list(jnp.where(which[:, None], table, 0).sum(axis=0))
+    return list(jnp.where(which.any(), table[which.argmax()], 0))
 
 
 def _nth(among: Mask, number: Any) -> Mask:
-    before = (np.tri(len(among), k=-1, dtype=bool) & among).sum(axis=1)
-    return among & (before == number)
+    return among & (jnp.cumsum(among) == number + 1)
 
 
 def _put(table: Table, which: Mask, row: Any) -> Table:
@@ -89,28 +87,29 @@ def _scaled(table: Table, log_factor: Array) -> Table:
     return table + jnp.where(living(table)[:, None] & last, log_factor, 0)
 
 
-def regroup(target: Mixing, table: Table, uniforms: Uniforms, how: Split, stay: float) -> Offer:
+def regroup(target: Mixing, table: Table, dice: Dice, how: Split, stay: float) -> Offer:
     """Split a component, merge two neighbours, or merge them and split them a little otherwise.
 
     The last follows the ridge along which two overlapping components fit the data equally well.
     """
     live, key = living(table), table[:, how.own[0]]
     count = live.sum()
-    way = _way(target, count, stay, uniforms)
+    way = _way(target, count, stay, dice)
     rank = (live & (key < key[:, None])).sum(axis=1)
-    place = jnp.floor(uniforms() * (count - way.removing))
+    place = jnp.floor(dice.uniform() * (count - way.removing))
     first, second = live & (rank == place), live & (rank == place + 1) & way.removing
     (*low, low_weight), (*high, high_weight) = _row(table, first), _row(table, second)
 
     merged, old = how.merge(low, high, low_weight - high_weight)
     whole = [jnp.where(way.removing, *pair) for pair in zip(merged, low, strict=True)]
     weight = low_weight + way.removing * special.softplus(high_weight - low_weight)
-    reach = 0.6 * (2 / (4 + target.data.length * jnp.exp(weight)) ** 0.5) ** uniforms()
+    reach = 0.6 * (2 / (4 + target.data.length * jnp.exp(weight)) ** 0.5) ** dice.uniform()
     new = [
-        jnp.where(way.removing, before + reach * logistic(uniforms()), fresh)
-        for before, fresh in zip(old, how.draw(uniforms), strict=True)
+        jnp.where(way.removing, before + reach * dice.logistic(), fresh)
+        for before, fresh in zip(old, how.draw(dice), strict=True)
     ]
-    halves = how.split(whole, new)
+    whole, old, new, weight = lax.optimization_barrier((whole, old, new, weight))
+    halves = lax.optimization_barrier(how.split(whole, new))
     shares = [weight - special.softplus(sign * new[0]) for sign in (-1, 1)]
 
     def cost(free: Any) -> Array:
@@ -130,11 +129,11 @@ def regroup(target: Mixing, table: Table, uniforms: Uniforms, how: Split, stay: 
     return Offer(jnp.where(way.adding, apart, together), jnp.where(possible, ratio, -jnp.inf))
 
 
-def renew(target: Mixing, table: Table, uniforms: Uniforms, stay: float) -> Offer:
+def renew(target: Mixing, table: Table, dice: Dice, stay: float) -> Offer:
     """The birth of a component from near its prior, the death of any, or a death and a birth."""
     layout, live = target.layout, living(table)
-    way = _way(target, live.sum(), stay, uniforms)
-    victim = _nth(live, jnp.floor(uniforms() * live.sum())) & way.removing
+    way = _way(target, live.sum(), stay, dice)
+    victim = _nth(live, jnp.floor(dice.uniform() * live.sum())) & way.removing
     old = _row(table, victim)
     kept = jnp.where(live & ~victim, jnp.exp(table[:, -1]), 0).sum()
     rest = _scaled(_without(table, victim), -special.log(kept))
@@ -154,7 +153,7 @@ def renew(target: Mixing, table: Table, uniforms: Uniforms, stay: float) -> Offe
     outlines = {k: (centre[k], scale[k]) for k in range(last) if not layout.shared[k]}
     outlines[last] = -special.log(count * 1.0) - 0.7 * depth, 0.8 + 0.05 * depth
     new = [
-        outlines[k][0] + outlines[k][1] * logistic(uniforms()) if k in outlines else table[0, k]
+        outlines[k][0] + outlines[k][1] * dice.logistic() if k in outlines else table[0, k]
         for k in range(last + 1)
     ]
 
@@ -177,17 +176,17 @@ def renew(target: Mixing, table: Table, uniforms: Uniforms, stay: float) -> Offe
     return Offer(jnp.where(way.adding, born, rest), jnp.where(count > 0, ratio, -jnp.inf))
 
 
-def nudge(target: Mixing, table: Table, uniforms: Uniforms) -> Offer:
+def nudge(target: Mixing, table: Table, dice: Dice) -> Offer:
     """A random walk of one component and its weight, on a scale drawn afresh."""
     layout, live = target.layout, living(table)
-    chosen = _nth(live, jnp.floor(uniforms() * live.sum()))
-    inner, reach = layout.inner, (0.5 / (1 + target.data.length) ** 0.5) ** uniforms()
+    chosen = _nth(live, jnp.floor(dice.uniform() * live.sum()))
+    inner, reach = layout.inner, (0.5 / (1 + target.data.length) ** 0.5) ** dice.uniform()
     units: list[Any] = [
         target.defaults.sd[0] / 10,
         *(1 / abs(p.parameter.sharpness or 1) for p in inner.parts[1:]),
         1,
     ]
-    steps = jnp.stack([reach * unit * logistic(uniforms()) for unit in units])
+    steps = jnp.stack([reach * unit * dice.logistic() for unit in units])
     moved = table + jnp.where(chosen[:, None] & ~layout.shared, steps, 0)
     moved = target.weighted(moved, moved[:, -1:], live[:, None])
     return Offer(moved, jnp.where(live, moved[:, -1] - table[:, -1], 0).sum())

@@ -9,15 +9,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.scipy.special import ndtri
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float
 
 from simplax import special
 from simplax.mixture import jumps
+from simplax.mixture.dice import Dice, either
 from simplax.mixture.layout import Table
 from simplax.mixture.splits import MomentSplit, SimplexSplit
 from simplax.mixture.sweep import row_sums
@@ -54,16 +54,6 @@ def stand_ins(working: Array, real: Array) -> tuple[Array, Array]:
     return points, jnp.hstack([sizes * (1 - upper), sizes * upper])
 
 
-def _feed(uniforms: Array) -> jumps.Uniforms:
-    return iter(list(uniforms)).__next__
-
-
-def _better(log_ratio: Array, luck: Array, new: Any, old: Any) -> Any:
-    # A ratio of NaN or +inf comes from an overflow, and both ways refuse it alike.
-    moves = jnp.isfinite(log_ratio) & (special.log(luck) < log_ratio)
-    return jax.tree.map(lambda a, b: jnp.where(moves, a, b), new, old)
-
-
 class Leaper:
     """Holds what all moves on one plain mixture share."""
 
@@ -82,7 +72,7 @@ class Leaper:
                 on_bound = (target.real & (working == end)).sum()
                 points, weights = jnp.append(points, end), jnp.append(weights, on_bound)
             self.rough = family.encode(points), weights
-        self.length = int(np.clip(rows // 16, 8, 1024))
+        self.length = int(np.clip(rows // 16, 16, 1024)) * bool(leaps)
 
     def _rows(self, table: Table, response: Any, among: Any = True) -> Float[Array, " rows"]:
         joint = self.target.joint(response, self.target.predictors_of(table))
@@ -93,27 +83,33 @@ class Leaper:
         response, weights = rows or self.exact
         return row_sums(jnp.where(weights > 0, weights * self._rows(table, response), 0))
 
+    @property
+    def uniforms(self) -> int:
+        """The most that `split_or_merge` and a run need."""
+        return (self.length + 2) * jumps.uniforms(self.target)
+
     def split_or_merge(
-        self, table: Table, members: Bool[Array, "components rows"], key: PRNGKeyArray
+        self, table: Table, members: Bool[Array, "components rows"], dice: Dice
     ) -> Table:
         """Richardson and Green's move. Only the rows of the components that change take part."""
         target = self.target
-        uniforms = _feed(special.open_uniform(key, (jumps.uniforms_needed(table) + 2,), float))
-        offer, ratio = jumps.regroup(target, table, uniforms, self.published, 0.0)
+        offer, ratio = lax.optimization_barrier(
+            jumps.regroup(target, table, dice, self.published, 0.0)
+        )
         changed = (offer != table).any(axis=1)
         gains = self._rows(offer, target.response, changed)
         gains -= self._rows(table, target.response, changed)
         ratio += row_sums(jnp.where((members & changed[:, None]).any(axis=0), gains, 0))
         ratio += jumps.log_prior(target, offer) - jumps.log_prior(target, table)
-        return _better(ratio, uniforms(), offer, table)
+        return either(dice.passes(ratio), offer, table)
 
-    def schedule(self, key: PRNGKeyArray) -> Array:
+    def schedule(self, dice: Dice) -> Array:
         """The kinds of a run's moves. Chains share them, so that they take the same branch."""
         kinds = list(dict.fromkeys(self.leaps))
-        luck = special.open_uniform(key, (self.length,), float) * len(self.leaps)
+        luck = dice.uniform(self.length) * len(self.leaps)
         return jnp.array([kinds.index(name) for name in self.leaps])[luck.astype(int)]
 
-    def run(self, table: Table, schedule: Array, key: PRNGKeyArray) -> Table:
+    def run(self, table: Table, schedule: Array, dice: Dice) -> Table:
         target = self.target
         proposals: dict[str, Any] = {
             "regroup": partial(jumps.regroup, how=self.general, stay=_STAY),
@@ -121,7 +117,7 @@ class Leaper:
             "nudge": jumps.nudge,
         }
         branches = [
-            lambda at, own, name=name: proposals[name](target, at, _feed(own))
+            lambda at, own, name=name: proposals[name](target, at, Dice(own))
             for name in dict.fromkeys(self.leaps)
         ]
 
@@ -132,14 +128,12 @@ class Leaper:
             kind, uniforms = inputs
             offer, ratio = lax.switch(kind, branches, state[0], uniforms[1:])
             after = heights(offer)
-            return _better(
-                ratio + (after - state[1]).sum(), uniforms[0], (offer, after), state
-            ), None
+            moves = Dice(uniforms).passes(ratio + (after - state[1]).sum())
+            return either(moves, (offer, after), state), None
 
-        uniforms = special.open_uniform(key, (self.length + 1, jumps.uniforms_needed(table)), float)
-        before = heights(table)
-        moved, after = lax.scan(move, (table, before), (schedule, uniforms[1:]))[0]
+        before, uniforms = heights(table), dice.uniform(self.length, jumps.uniforms(target))
+        moved, after = lax.scan(move, (table, before), (schedule, uniforms))[0]
         if self.rough is self.exact:
             return moved
         gain = self.log_likelihood(moved) - self.log_likelihood(table)
-        return _better(gain - after[0] + before[0], uniforms[0, 0], moved, table)
+        return either(dice.passes(gain - after[0] + before[0]), moved, table)

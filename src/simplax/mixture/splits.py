@@ -7,7 +7,7 @@ line. The first is the logit of the lower half's share of the weight.
 import abc
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
@@ -16,7 +16,7 @@ from jaxtyping import Array
 
 from simplax import special
 from simplax.families.base import Family
-from simplax.mixture.sweep import logistic
+from simplax.mixture.dice import Dice
 
 Scalars = Sequence[Array]
 
@@ -50,7 +50,7 @@ class Split(abc.ABC):
         """The whole and the free numbers, given the first. NaN where no split gives this pair."""
 
     @abc.abstractmethod
-    def draw(self, uniforms: Callable[[], Array]) -> Scalars: ...
+    def draw(self, dice: Dice) -> Scalars: ...
 
     @abc.abstractmethod
     def log_proposal(self, free: Scalars) -> Array: ...
@@ -120,11 +120,11 @@ class MomentSplit(Split):
             logs = self._log_variance(low), self._log_variance(high)
             variance = first * jnp.exp(logs[0]) + second * jnp.exp(logs[1]) + between
             whole[1], gaps[1] = self._spread(whole[0], special.log(variance)), logs[1] - logs[0]
-        gaps[0] = logistic(jnp.sqrt(between * jnp.exp(-self._log_variance(whole))))
+        gaps[0] = special.logit(jnp.sqrt(between * jnp.exp(-self._log_variance(whole))))
         return whole, [share, *(gaps[k] for k in self.own)]
 
-    def draw(self, uniforms: Callable[[], Array]) -> Scalars:
-        return [centre + scale * logistic(uniforms()) for centre, scale in self._laws]
+    def draw(self, dice: Dice) -> Scalars:
+        return [centre + scale * dice.logistic() for centre, scale in self._laws]
 
     def log_proposal(self, free: Scalars) -> Array:
         logs = (
@@ -141,8 +141,8 @@ class SimplexSplit(Split):
         mu, (u1, u2, u3) = special.expit(whole[0]), map(special.expit, free)
         gap, left = u2 * mu * (1 - mu), whole[1] + special.log1p(-(u2**2))
         return (
-            [logistic(mu - u1 * gap), left + special.log(u3 / u1)],
-            [logistic(mu + (1 - u1) * gap), left + special.log((1 - u3) / (1 - u1))],
+            [special.logit(mu - u1 * gap), left + special.log(u3 / u1)],
+            [special.logit(mu + (1 - u1) * gap), left + special.log((1 - u3) / (1 - u1))],
         )
 
     def merge(self, low: Scalars, high: Scalars, share: Array) -> tuple[Scalars, Scalars]:
@@ -150,16 +150,16 @@ class SimplexSplit(Split):
         mu = (1 - u1) * first + u1 * second
         u2 = (second - first) / (mu * (1 - mu))
         pooled = u1 * jnp.exp(low[1]) + (1 - u1) * jnp.exp(high[1])
-        whole = [logistic(mu), special.log(pooled) - special.log1p(-(u2**2))]
-        return whole, [share, logistic(u2), share + low[1] - high[1]]
+        whole = [special.logit(mu), special.log(pooled) - special.log1p(-(u2**2))]
+        return whole, [share, special.logit(u2), share + low[1] - high[1]]
 
-    def draw(self, uniforms: Callable[[], Array]) -> Scalars:
+    def draw(self, dice: Dice) -> Scalars:
         def beta22() -> Array:
             # The median of three uniforms.
-            a, b = uniforms(), uniforms()
-            return jnp.clip(uniforms(), jnp.minimum(a, b), jnp.maximum(a, b))
+            a, b = dice.uniform(), dice.uniform()
+            return jnp.clip(dice.uniform(), jnp.minimum(a, b), jnp.maximum(a, b))
 
-        return [logistic(each) for each in (beta22(), uniforms(), beta22())]
+        return [special.logit(each) for each in (beta22(), dice.uniform(), beta22())]
 
     def log_proposal(self, free: Scalars) -> Array:
         u1, u2, u3 = map(special.logistic_log_density, free)

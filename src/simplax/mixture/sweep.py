@@ -7,13 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float
 
 from simplax import special
 from simplax.mixture import priors as laws
+from simplax.mixture.dice import GAMMA_UNIFORMS, Dice, either
 from simplax.mixture.layout import MixtureLayout, Table
 from simplax.mixture.target import COLLAPSED, Cells, Mixing
 from simplax.model.elimination import inverse_factor
+from simplax.model.groups import product
 
 
 class Block(NamedTuple):
@@ -36,11 +38,7 @@ def blocks(layout: MixtureLayout) -> list[Block]:
 
 def row_sums(cells: Array) -> Array:
     """A sum that XLA fuses into the kernel before it runs without vectors."""
-    return lax.optimization_barrier(cells) @ jnp.ones(cells.shape[-1])
-
-
-def logistic(uniform: Array) -> Array:
-    return special.log(uniform / (1 - uniform))
+    return lax.optimization_barrier(cells).sum(axis=-1)
 
 
 class Swept(NamedTuple):
@@ -65,14 +63,15 @@ class Sweeper:
             for own in (columns[block.columns] for block in self.blocks)
         ]
 
-    def __call__(
-        self, table: Table, shifts: Sequence[Any], log_steps: Array, key: PRNGKeyArray
-    ) -> Swept:
-        target, layout, size = self.target, self.layout, self.layout.size
-        for_uniforms, for_gammas = jax.random.split(key)
-        rows, cells = target.real.size, size * (table.shape[1] + len(self.blocks))
-        uniforms = special.open_uniform(for_uniforms, (rows + cells,), float)
-        noise, luck = jnp.split(uniforms[rows:].reshape(size, -1), [table.shape[1]], axis=1)
+    @property
+    def uniforms(self) -> int:
+        """The most that one sweep needs."""
+        size, columns = self.layout.places.shape
+        gammas = 1 + size * (1 + self.layout.stated.parts[-1].size)
+        return self.target.real.size + GAMMA_UNIFORMS * gammas + size * (columns + len(self.blocks))
+
+    def __call__(self, table: Table, shifts: Sequence[Any], log_steps: Array, dice: Dice) -> Swept:
+        target, layout, size, first = self.target, self.layout, self.layout.size, table
 
         def predictors(at: Table) -> list[Array]:
             return [
@@ -81,22 +80,25 @@ class Sweeper:
 
         logs = lax.optimization_barrier(target.densities(target.response, predictors(table)))
         joint = logs + target.log_weights(predictors(table))
-        chosen = special.category(jnp.exp(joint - joint.max(axis=0)), uniforms[:rows])
+        chosen = special.category(joint, dice.uniform(target.real.size))
+        chosen = lax.optimization_barrier(chosen)
         members = lax.optimization_barrier((chosen == np.arange(size)[:, None]) & target.real)
 
         def total(values: Cells) -> Array:
             return row_sums(jnp.where(members, values, 0))
 
         sizes = total(jnp.ones(()))
-        counts = members @ target.weighting.columns.T if layout.family.active else sizes[:, None]
+        counts = sizes[:, None]
+        if layout.family.active:
+            counts = row_sums(jnp.where(members[:, None], target.weighting.columns, 0))
         shape = self._conjugate(1, laws.SHAPE, 1.0)[0] + sizes / 2
         count = laws.RATE_SHAPE + laws.SHAPE * target.pooled(table).sum()
         shapes = jnp.hstack([count, shape, (target.priors.concentration + counts).ravel()])
-        gammas = special.log_gamma_variates(for_gammas, shapes)
+        gammas = lax.optimization_barrier(dice.log_gammas(shapes))
         rate = jnp.exp(gammas[0]) / (target.defaults.h + target.component_priors(table)[1].sum())
         if layout.dirichlet:
             fresh = gammas[1 + size :].reshape(counts.shape)
-            table = target.weighted(table, fresh, target.present(table))
+            table = lax.optimization_barrier(target.weighted(table, fresh, target.present(table)))
 
         def prior(at: Table) -> Array:
             own, loads = target.component_priors(at)
@@ -119,19 +121,23 @@ class Sweeper:
                     deviance = total(layout.inner.family.deviance(target.response, at[0]))  # type: ignore[attr-defined]
                     drawn = self._precisions(gammas[1 : 1 + size], deviance, rate)
                 else:
-                    drawn = self._means(sizes, centres, at[1][:, 0], noise[:, 0])
-                table, known = jnp.where(column, drawn[:, None], table), None
+                    drawn = self._means(sizes, centres, at[1][:, 0], dice.uniform(size))
+                table, known = either(column, drawn[:, None], table), None
                 accepted.append(jnp.ones(()))
                 continue
             apart = not block.shared and block.role < len(layout.inner.parts)
             before = known if apart and known is not None else height(table, block)
-            steps = self._steps(number, table, sizes, centres, logistic(noise))
-            offer = table + jnp.exp(log_steps[number]) * steps
+            steps = self._steps(
+                number, table, sizes, centres, dice.logistic(size, len(block.columns))
+            )
+            offer = lax.optimization_barrier(table + jnp.exp(log_steps[number]) * steps)
             after = height(offer, block)
-            moves = special.log(luck[:, number] if apart else luck[0, number]) < after - before
-            table = jnp.where(moves[..., None], offer, table)
+            moves = dice.passes(after - before)
+            table = either(moves[..., None], offer, table)
             known = jnp.where(moves, after, before) if apart else None
             accepted.append((moves * (sizes + 1e-9)).sum() / (sizes + 1e-9).sum())
+        # The chance of a missed gamma depends on the allocation alone, so waiting a turn is exact.
+        table = either(jnp.isnan(gammas.sum()), first, table)
         collapsed = ((target.gains(table) > COLLAPSED) & (sizes > 1)).any()
         return Swept(table, members, jnp.stack(accepted), collapsed)
 
@@ -174,5 +180,6 @@ class Sweeper:
         width = 1.8 * jnp.nan_to_num(target.priors.outline[1, block.columns[0]], nan=jnp.inf)
         least = jnp.where(jnp.isinf(width), target.defaults.sd[block.columns[0]], width) ** -2
         lengths = lax.rsqrt((information + least) * len(block.columns))[:, None]
-        steps = lengths * noise[:, block.columns] @ self.axes[number]
-        return steps @ np.equal.outer(block.columns, np.arange(table.shape[1])).astype(float)
+        steps = lengths * product(self.axes[number].T, noise.T).T
+        places = np.equal.outer(np.arange(table.shape[1]), block.columns)
+        return product(places.astype(float), steps.T).T

@@ -24,6 +24,7 @@ from simplax.target import Expansion, Position, Scalar, Target
 
 COLLAPSED = SHARPEST / 2
 """A log-precision this far above the raw response's is a component that sits on tied values."""
+_MOST_WRITTEN_OUT = 8
 Cells = Float[Array, "components rows"]
 
 
@@ -141,9 +142,21 @@ class Mixing(Target):
     # The likelihood. A predictor's axes are the components, the rows, and any draws.
 
     def predictors_of(self, table: Array, designs: Sequence[Design] | None = None) -> list[Array]:
-        stated = self.layout.stated
-        found = jax.vmap(lambda own: stated.predictors(designs or self.designs, own))(table)
-        return [eta[:, None] if eta.ndim < table.ndim else eta for eta in found]
+        stated, found = self.layout.stated, []
+        for part, design, where in zip(
+            stated.parts, designs or self.designs, stated.slices, strict=True
+        ):
+            own, along = table[:, where], (..., *[None] * (table.ndim - 2))
+            if part.size > _MOST_WRITTEN_OUT:
+                eta = jnp.einsum("cn,kc...->kn...", design.columns, own)
+            else:
+                # XLA fuses this into the kernel, where it would call a library for a product.
+                eta = sum(  # type: ignore[assignment]
+                    own[:, at, None] * (1 if part.intercept and not at else column[along])
+                    for at, column in enumerate(design.columns)
+                )
+            found.append(eta if design.offset is None else eta + design.offset[along])
+        return found
 
     def predictors(self, position: Position) -> list[Array]:
         return self.predictors_of(self.table(position))
@@ -151,7 +164,7 @@ class Mixing(Target):
     def densities(self, response: Any, predictors: Sequence[Array]) -> Cells:
         inner = self.layout.inner
         kernel = inner.family.log_density_apart if self.layout.plain else inner.family.log_density
-        return kernel(response, *inner.coordinates(predictors[:-1]))
+        return lax.optimization_barrier(kernel(response, *inner.coordinates(predictors[:-1])))
 
     def log_weights(self, predictors: Sequence[Array]) -> Cells:
         odds = predictors[-1]
