@@ -135,6 +135,7 @@ class Outcomes:
             self.columns["lower"], self.columns["upper"] = self.wald(slice(None), self.level)
         self._mark_absent_masses()
         self._mark_collapses()
+        self._mark_empty_levels()
         return self
 
     def _record(self, index: np.ndarray, found: Any) -> None:
@@ -243,6 +244,12 @@ class Outcomes:
                 value = self.coder.specification.from_working(np.array(found[0]))
                 self.status[number], self.reason[number] = Status.BOUNDARY, collapse.COLLAPSE
                 self.message[number] = f"{collapse.COLLAPSE}: {found[1]} responses equal {value:g}"
+
+    def _mark_empty_levels(self) -> None:
+        for column, levels in self.coder.specification.active.items():
+            for level, rows in zip(levels, self.datasets.designs[-1].columns, strict=True):
+                empty = (self.status == Status.UNIDENTIFIED) & (self.datasets.total(rows) == 0)
+                self.message[empty] = f"no row has {column} = {level}, which active lists"
 
     def wald(self, rows: slice | np.ndarray, level: float) -> np.ndarray:
         """The lower and the upper ends, for some of the data sets."""

@@ -112,16 +112,20 @@ def membership(fitted: Fitted, table: frames.Table) -> pd.DataFrame:
     scene, working, specification = fitted.scene(table), fitted.working, fitted.specification
     if table is not None:
         frame = frames.select(table, specification.response.columns)[scene.mask]
-        checks.require_none([checks.missing_values(frame)])
-        y = checks.response_values(specification, frames.plain(frame, set()))
+        absent = checks.missing_values(frame)
+        checks.require_none([] if specification.missing == "drop" else [absent])
+        frame = frames.plain(frame[~absent.rows], set())
+        y = checks.response_values(specification, frame)
         checks.require_none(checks.response_faults(specification, frame, y))
-        working = specification.to_working(y)
+        working = np.full(len(absent.rows), np.nan)
+        working[~absent.rows] = specification.to_working(y)
     draws = some_draws(scene.fitted, _MOST_DRAWS)
 
     def shares(designs: Designs) -> np.ndarray:
         def block(rows: slice) -> np.ndarray:
             logs = joint_logs(fitted, some_rows(designs, rows), working[rows], draws)
-            return softmax(logs, axis=0).mean(axis=-1).T
+            known = ~np.isnan(working[rows, None])
+            return np.where(known, softmax(logs, axis=0).mean(axis=-1).T, np.nan)
 
         return np.vstack(list(runtime.parallel(block, row_blocks(len(working), draws.shape[1]))))
 

@@ -98,7 +98,8 @@ class Mixture(Family):
             raise ModelError("A mixture of mixtures is a mixture. Raise components instead.")
         one = isinstance(self.shared, str) or not isinstance(self.shared, Iterable)
         # A value on a bound could have come from any component, so the masses are common to all.
-        shared = {*map(str, [self.shared] if one else self.shared), *family.masses.values()}
+        given = () if self.shared is None else [self.shared] if one else self.shared
+        shared = {*map(str, given), *family.masses.values()}
         object.__setattr__(self, "family", family)
         object.__setattr__(self, "components", _components(self.components))
         object.__setattr__(self, "shared", tuple(sorted(shared)))

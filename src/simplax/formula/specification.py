@@ -47,6 +47,8 @@ class Specification:
             )
         self.terms: dict[str, terms.Terms | None] = {**dict.fromkeys(parameters), "mu": location}
         for text in self.formulas[1:]:
+            if found := re.match(r"\s*(\w+)\[\d+\]\s*~", str(text)):
+                raise ModelError(f'A formula is for all components. Write "{found[1]} ~ ...".')
             left, right = terms.read(text)
             check_names(
                 f"further parameter of the {self.family.name} family",
@@ -154,7 +156,8 @@ class Specification:
     def explanatory(self) -> list[str]:
         """The covariates, without those that are only in offsets."""
         terms = [factor for factor in self.factors if factor.function != "offset"]
-        return list(dict.fromkeys(name for factor in terms for name in factor.columns))
+        names = (name for factor in terms for name in factor.columns)
+        return list(dict.fromkeys([*names, *self.active]))
 
     @property
     def arguments(self) -> dict[str, Any]:

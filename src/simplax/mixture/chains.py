@@ -232,7 +232,9 @@ class GibbsChains:
         self._step(active, adapt=True)
         while active.any():
             series = self._watched(self._step(active, adapt=True).record)
-            wanted = np.log(_CORRELATION) / np.log(np.clip(_likeness(series), 1e-3, 0.999))
+            likeness = np.clip(_likeness(series), 1e-3, 0.999)
+            self.efficiency[active] = np.maximum((1 - likeness) / (1 + likeness), 0.25)[active]
+            wanted = np.log(_CORRELATION) / np.log(likeness)
             active = active & (wanted > 1.3) & (self.thin < MOST_THINNING) & ~self._collapsed
             more = np.minimum(np.ceil(self.thin * np.minimum(wanted, 4)), MOST_THINNING)
             self.thin = np.where(active, more, self.thin).astype(int)

@@ -68,7 +68,9 @@ class Pictures:
     def _density(self, axes: Axes) -> None:
         fitted, specification = self._fitted, self._specification
         y, inside = fitted.response, np.isfinite(fitted.working)
-        bins = int(np.clip(2 * inside.sum() ** (1 / 3) + 4, 8, 60))
+        bins = int(
+            np.clip((4 if fitted.coder.components else 2) * inside.sum() ** (1 / 3) + 4, 8, 60)
+        )
         counts, edges = np.histogram(y[inside], bins)
         heights = counts / len(y) / np.diff(edges)
         axes.stairs(heights, edges, fill=True, color="0.82")
