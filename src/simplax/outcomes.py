@@ -168,6 +168,8 @@ class Outcomes:
                 self.columns[name][index, -1] -= self.datasets.log_stretch[index]
             for name in ("lower", "upper", "ess_tail", "rhat"):
                 self.columns[name][index, coder.indicators] = np.nan
+            errors = self.columns["mcse"][index, coder.indicators]
+            self.columns["mcse"][index, coder.indicators] = np.nan_to_num(errors)
             for number in index:
                 self.draws[number][-1] -= self.datasets.log_stretch[number]
 

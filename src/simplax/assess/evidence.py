@@ -43,7 +43,7 @@ def marginal_likelihood(outcomes: Outcomes, index: np.ndarray, method: str = "br
 def _over_counts(outcomes: Outcomes, index: int, method: str) -> tuple[float, float]:
     """At any k, the evidence is that given k, times the prior of k over its posterior."""
     k = mixtures.likeliest(outcomes, index)
-    chance, error = mixtures.counts_table(outcomes, index).fillna(0).loc[k]
+    chance, error = mixtures.counts_table(outcomes, index).loc[k]
     own = marginal_likelihood(mixtures.given(outcomes, index, k), np.zeros(1, int), method)
     prior = mixtures.components_of(outcomes, "", True).log_counts()[k]
     return own.log[0] + prior - np.log(chance), np.hypot(own.mcse[0], error / chance)

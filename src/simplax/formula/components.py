@@ -182,6 +182,16 @@ class Components:
         ]
 
     @property
+    def walled(self) -> bool:
+        """Whether some prior's support is narrower than its parameter's range."""
+        return any(
+            prior.survey(scale)[:2] != (scale.lower, scale.upper)
+            for name, scale in zip(self._names, self._stated.scales, strict=True)
+            for component in range(self.family.size)
+            if (prior := self.prior(name, component))
+        )
+
+    @property
     def summary_names(self) -> list[str]:
         """For an unknown k, what does not depend on the labels."""
         shared = [name for name, common in zip(self._names, self._shared, strict=True) if common]

@@ -24,7 +24,7 @@ from simplax.mixture.collapse import COLLAPSE
 from simplax.mixture.dice import Dice
 from simplax.mixture.effects import Latent, Shifter
 from simplax.mixture.grid import Gridded
-from simplax.mixture.layout import Table
+from simplax.mixture.layout import MixtureLayout, Table
 from simplax.mixture.leaps import LEAPS, Leaper
 from simplax.mixture.sweep import Sweeper, blocks
 from simplax.mixture.target import Mixing
@@ -32,7 +32,7 @@ from simplax.model.groups import flatten, times
 from simplax.programs import Program, brief_program
 from simplax.target import Target, log_density
 
-MOST_THINNING = 128
+_MOST_THINNING, _MOST_WITH_LEAPS = 128, 24
 _ACCEPTANCE = 0.35
 _CORRELATION = 0.5
 """Warm-up thins until successive draws are about this alike."""
@@ -60,6 +60,10 @@ class Block(NamedTuple):
     walkers: Walkers
     record: Record
     collapsed: Array
+
+
+def _can_leap(layout: MixtureLayout) -> bool:
+    return layout.plain and layout.size > 1 and len(set(layout.classes)) == 1
 
 
 def _hop(target: Mixing, proposal: Proposal, table: Table, offer: Array, luck: Array) -> Table:
@@ -97,8 +101,7 @@ def _run(
     layout, chains = mixing.layout, len(walkers.table)
     sweep = Sweeper(mixing)
     shifter = Shifter(target.mixed) if isinstance(target, Gridded) else None
-    leaping = layout.plain and not shifter and layout.size > 1 and len(set(layout.classes)) == 1
-    leaper: Any = Leaper(mixing, leaps) if leaping else None
+    leaper: Any = Leaper(mixing, leaps) if _can_leap(layout) else None
 
     stages = [each for each in (shifter, sweep, leaper) if each]
     key, count = runtime.as_key(stream, stepwise=True), sum(each.uniforms for each in stages)
@@ -219,6 +222,7 @@ class GibbsChains:
         self.thin, self._collapsed = np.ones(size, int), np.zeros(size, bool)
         self.efficiency = np.full(size, 0.3)
         family = targets.layout.family
+        self._most = _MOST_WITH_LEAPS if leaps and _can_leap(targets.layout) else _MOST_THINNING
         if family.unknown:
             counts = np.linspace(family.size, family.components[0], job.chains).round()
             self._walkers = _begin(targets, active, np.tile(counts.astype(int), (size, 1)))
@@ -235,8 +239,8 @@ class GibbsChains:
             likeness = np.clip(_likeness(series), 1e-3, 0.999)
             self.efficiency[active] = np.maximum((1 - likeness) / (1 + likeness), 0.25)[active]
             wanted = np.log(_CORRELATION) / np.log(likeness)
-            active = active & (wanted > 1.3) & (self.thin < MOST_THINNING) & ~self._collapsed
-            more = np.minimum(np.ceil(self.thin * np.minimum(wanted, 4)), MOST_THINNING)
+            active = active & (wanted > 1.3) & (self.thin < self._most) & ~self._collapsed
+            more = np.minimum(np.ceil(self.thin * np.minimum(wanted, 4)), self._most)
             self.thin = np.where(active, more, self.thin).astype(int)
 
     def _heats(self) -> Walkers:
@@ -279,7 +283,7 @@ class GibbsChains:
             recent, self._recent = np.stack(self._recent, axis=-2), []
             between = recent.mean(axis=-1).var(axis=(2, 3)) * recent.shape[-1]
             slow = (between > _SLOW * recent.var(axis=(2, 3, 4))).any(axis=1)
-            self.thin = np.minimum(self.thin << slow, MOST_THINNING)
+            self.thin = np.minimum(self.thin << slow, self._most)
         return self._latest.values
 
     def positions(self) -> np.ndarray:

@@ -143,7 +143,9 @@ def notes(outcomes: Outcomes, index: int) -> list[str]:
     if specification.missing == "drop" and (dropped := datasets.dropped[index]):
         total = dropped + datasets.counts[index]
         found.append(f"Left out for missing values: {dropped} of {total} rows.")
-    if outcomes.modes[index] > 1:
+    # A mixture's climbs stop at different places on the edge of a bounded prior.
+    walled = outcomes.coder.components is not None and outcomes.coder.components.walled
+    if outcomes.modes[index] > 1 and not walled:
         found.append(
             f"The posterior has {outcomes.modes[index]} modes, so a mean and an interval may "
             "describe it poorly. Look at the draws in idata."

@@ -56,7 +56,7 @@ def members(axes: Axes, fitted: Fitted) -> None:
 
 def counts(axes: Axes, fitted: Fitted) -> None:
     table = mixtures.counts_table(fitted.outcomes, fitted.index)
-    errors = 2 * table["mcse"].fillna(0)
+    errors = 2 * table["mcse"]
     axes.bar(table.index, table["probability"], yerr=errors, color=panels.FIT, ecolor=panels.DATA)
     axes.locator_params(axis="x", integer=True)
     axes.set(title="Number of components", xlabel="k", ylabel="P(k | data), with 2 MCSE")
