@@ -226,6 +226,12 @@ def mixtures():
         print(f"| {done.output.strip()} | {done.megabytes:.0f} |")
 
 
+def curves():
+    heading()
+    peers = [("nutpie", 100), ("numpyro", "loop", 100)]
+    compare("W7", "mcmc", 1000, "4x", peers if DEVICE == "cpu" else [("numpyro", "vmap", 1000)])
+
+
 def others():
     for runner in ("others", "straggler"):
         print(run(OURS, f"benchmarks.run_{runner}").output)
@@ -233,7 +239,7 @@ def others():
 
 SECTIONS = {
     section.__name__: section
-    for section in (fits, process, study, analysis, groups, mixtures, others)
+    for section in (fits, process, study, analysis, groups, mixtures, curves, others)
 }
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))

@@ -8,13 +8,13 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln
-from numpyro.infer import NUTS, init_to_uniform
+from numpyro.infer import NUTS, init_to_median, init_to_uniform
 
 from benchmarks import clock, workloads
 
 numpyro.enable_x64()
 workload, mode, count = sys.argv[1], sys.argv[2], int(sys.argv[3])
-WARMUP, DRAWS = 150 if workload == "W5" else 100, 950 if workload == "W1" else 700
+WARMUP, DRAWS = {"W1": (100, 950), "W5": (150, 700), "W7": (150, 1100)}.get(workload, (100, 700))
 
 
 def llogistic(data):
@@ -47,9 +47,22 @@ def simplex_mixture(data):
     numpyro.factor("y", jnp.logaddexp(one, two).sum())
 
 
+def gompertz(data):
+    top = numpyro.sample("asymptote", dist.LogNormal(3, 1))
+    rate = numpyro.sample("rate", dist.LogNormal(-3, 1))
+    turn = 95 + 50 * numpyro.sample("z", dist.Normal())
+    sigma = numpyro.sample("sigma", dist.HalfNormal(2))
+    nu = numpyro.sample("nu", dist.Uniform(2, 100))
+    numpyro.deterministic("mu", jnp.stack([top, rate, turn]))
+    numpyro.deterministic("phi", jnp.stack([sigma, nu]))
+    mean = top * jnp.exp(-jnp.exp(-rate * (data["day"] - turn)))
+    numpyro.sample("y", dist.StudentT(nu, mean, sigma), obs=data["y"])
+
+
 def chain(key, data):
-    model = {"W1": llogistic, "W5": simplex_mixture}.get(workload, beta_regression)
-    kernel = NUTS(model, dense_mass=workload == "W5", init_strategy=init_to_uniform(radius=0.5))
+    model = {"W1": llogistic, "W5": simplex_mixture, "W7": gompertz}.get(workload, beta_regression)
+    start = init_to_median() if workload == "W7" else init_to_uniform(radius=0.5)
+    kernel = NUTS(model, dense_mass=workload == "W5", init_strategy=start)
 
     def step(state, _):
         state = kernel.sample(state, (data,), {})

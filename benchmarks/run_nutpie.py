@@ -14,8 +14,10 @@ import pytensor.tensor as pt
 from benchmarks import clock, workloads
 
 workload, count = sys.argv[1], int(sys.argv[2])
-DRAWS = {"W1": 700, "W4": 600}.get(workload, 750)
+DRAWS = {"W1": 700, "W4": 600, "W7": 1100}.get(workload, 750)
 NAMES = ["mu", "phi", *["sd"] * (workload == "W4")]
+if workload == "W7":
+    NAMES = list(workloads.W7_PRIORS)
 tables = list(map(workloads.for_peers, workloads.replicates(workload, count)))
 
 
@@ -29,6 +31,14 @@ def compile_model():
             mu, phi = pm.Uniform("mu", 0, 1), pm.Gamma("phi", 0.001, 0.001)
             law = pm.Logistic.dist(pm.math.logit(mu), 1 / phi)
             logs = pm.logp(law, data["log_y"] - data["log1m_y"])
+        elif workload == "W7":
+            top, rate = pm.LogNormal("asymptote", 3, 1), pm.LogNormal("rate", -3, 1)
+            turn = pm.Deterministic("inflection", 95 + 50 * pm.Normal("z"))
+            mean = top * pt.exp(-pt.exp(-rate * (data["day"] - turn)))
+            law = pm.StudentT.dist(
+                pm.Uniform("nu", 2, 100), mu=mean, sigma=pm.HalfNormal("sigma", 2)
+            )
+            logs = pm.logp(law, data["y"])
         else:
             if workload == "W4":
                 beta, phi = pm.Normal("mu", 0, 10, shape=2), pt.exp(pm.Normal("phi", 0, 10))
@@ -41,7 +51,9 @@ def compile_model():
             logs = pt.gammaln(phi) - pt.gammaln(a) - pt.gammaln(phi - a)
             logs += a * data["log_y"] + (phi - a) * data["log1m_y"]
         pm.Potential("y", logs.sum())
-    return nutpie.compile_pymc_model(model, backend="numba")
+    # Without dispersed starts, no chain of a curve begins on a plateau of the likelihood.
+    options = {"jitter_rvs": set()} if workload == "W7" else {}
+    return nutpie.compile_pymc_model(model, backend="numba", **options)
 
 
 def fit(table, seed, tune=100, draws=DRAWS):

@@ -18,6 +18,9 @@ elif workload == "W4":
     model = sx.Model("y ~ x + (1|g)", "phi ~ 1", family="beta", priors=priors)
 elif workload == "W5":
     model = sx.Model("y", family=sx.Mixture("simplex", 2), priors=workloads.W5_PRIORS)
+elif workload == "W7":
+    curve = sx.curves.Gompertz("day")
+    model = sx.Model("y", family="student_t", curve=curve, priors=workloads.W7_PRIORS)
 else:
     priors = dict.fromkeys(workloads.W2_TERMS, "Normal(0, 10)")
     model = sx.Model(*workloads.W2_FORMULAS, family="beta", priors=priors)
@@ -31,7 +34,8 @@ def fit_all():
 
 
 def draws(fit):
-    variables = [each for each in fit.idata["posterior"].data_vars.values() if each.ndim < 4]
+    every = fit.idata["posterior"].data_vars.items()
+    variables = [each for name, each in every if each.ndim < 4 and not name.startswith("curve_")]
     return np.concatenate([np.atleast_3d(each.values) for each in variables], axis=2)
 
 

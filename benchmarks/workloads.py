@@ -5,6 +5,13 @@ import numpy as np
 W2_TERMS = ["mu.Intercept", "mu.x1", "mu.x2", "mu.x3", "phi.Intercept", "phi.x1"]
 W2_FORMULAS = ["y ~ x1 + x2 + x3", "phi ~ x1"]
 
+W7_PRIORS = {
+    "asymptote": "LogNormal(3, 1)",
+    "rate": "LogNormal(-3, 1)",
+    "inflection": "Normal(95, 50)",
+    "sigma": "HalfNormal(2)",
+    "nu": "Uniform(2, 100)",
+}
 W5_PRIORS = {"mu": "Uniform(0, 1)", "sigma2": "InverseGamma(2, 0.5)"}
 
 
@@ -49,11 +56,16 @@ def simplex_mixture(seed, n=1000):
     return {"y": odds / (1 + odds)}
 
 
+def gompertz_series(seed, n=12):
+    """W7: garlic-like weights at 12 dates, with t errors on 5 degrees of freedom."""
+    day, rng = np.linspace(40, 150, n), np.random.default_rng(seed)
+    return {"day": day, "y": 22 * np.exp(-np.exp(-0.07 * (day - 85))) + 0.6 * rng.standard_t(5, n)}
+
+
 def replicates(workload, count):
     """W3 is W2 with 20,000 rows."""
-    make = {"W1": llogistic_sample, "W4": beta_mixed, "W5": simplex_mixture}.get(
-        workload, beta_regression
-    )
+    others = llogistic_sample, beta_mixed, simplex_mixture, gompertz_series
+    make = dict(zip(("W1", "W4", "W5", "W7"), others, strict=True)).get(workload, beta_regression)
     size = {"n": 20_000} if workload == "W3" else {}
     return [make(seed, **size) for seed in range(count)]
 
@@ -66,6 +78,8 @@ def matrices(data):
 
 def for_peers(data):
     """What a tuned peer precomputes, off its clock."""
+    if "day" in data:
+        return data
     logs = {"log_y": np.log(data["y"]), "log1m_y": np.log1p(-data["y"])}
     if "g" in data:
         return logs | {"x": data["x"], "g": data["g"].astype(np.int32)}

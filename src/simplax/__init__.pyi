@@ -1,3 +1,4 @@
+from . import curves as curves
 from . import distributions as distributions
 from . import families as families
 from . import inference as inference

@@ -9,6 +9,7 @@ import pandas as pd
 
 from simplax import runtime
 from simplax.assess.prior_draws import prior_predictive
+from simplax.curves import Curve
 from simplax.errors import DataError, ModelError, Status, listed, whole_number
 from simplax.families import Family
 from simplax.formula import frames
@@ -32,6 +33,7 @@ class Model:
 
     Args:
         family: a name, such as "beta", or an object from `simplax.families`.
+        curve: a growth curve from `simplax.curves`, which then takes the place of `mu`.
         links: link names by parameter. The defaults are logit, log and identity, for parameters
             in (0, 1), positive ones and real ones.
         priors: NumPyro distributions, or their text, by parameter name.
@@ -49,6 +51,7 @@ class Model:
         self,
         *formulas: str,
         family: Family | str | Mapping[str, Any],
+        curve: Curve | Mapping[str, Any] | None = None,
         links: Mapping[str, str] | None = None,
         priors: Mapping[str, Any] | None = None,
         bounds: Sequence[float] | None = None,
@@ -56,7 +59,7 @@ class Model:
         response: str = "value",
     ) -> None:
         self._specification = Specification(
-            formulas, family, links, priors, bounds, missing, response
+            formulas, family, links, priors, bounds, missing, response, curve
         )
 
     @property

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from simplax import inference, intervals, runtime
+from simplax.curves import Sigmoid
 from simplax.diagnostics import Statistics
 from simplax.errors import USABLE, ModelError, Status, listed
+from simplax.formula import plateau
+from simplax.formula.coder import Coder
 from simplax.formula.datasets import Datasets
 from simplax.inference.methods import MCMC, ML, DataCloning, Method
 from simplax.mixture import collapse, sampling
 from simplax.mixture.build import build_mixture
 from simplax.model.build import ModelPriors, build_any, build_batch
+from simplax.model.grid import Gridded, has_grid, require_rule
 from simplax.model.groups import Groups
 from simplax.model.marginal import Marginal
 from simplax.model.quadrature import Rule
@@ -27,6 +31,14 @@ def without_spare(groups: Groups, counts: np.ndarray, effects: np.ndarray) -> np
     return effects[np.concatenate([np.tile(np.arange(n) < real, q) for (q, n), real in pairs])]
 
 
+def require_method(coder: Coder, method: Method) -> None:
+    """Refuse a method that this model does not have, before any work."""
+    if coder.components:
+        sampling.require_method(coder.components.layout, method)
+    elif coder.layout.terms and coder.layout.family.kinked and isinstance(method, ML):
+        require_rule(coder.layout, Rule(method.integration, method.points))
+
+
 class Outcomes:
     """The fits of many data sets, as arrays with one row for each. `run` fills them in."""
 
@@ -35,8 +47,7 @@ class Outcomes:
     ) -> None:
         self.datasets, self.method, self.streams, self.level = datasets, method, streams, level
         self.coder = datasets.coder
-        if self.coder.components:
-            sampling.require_method(self.coder.components.layout, method)
+        require_method(self.coder, method)
         count, size = len(datasets.counts), len(self.coder.names)
         self.bayesian = isinstance(method, MCMC)
         names = Statistics._fields[:4] if isinstance(method, ML) else Statistics._fields
@@ -90,12 +101,12 @@ class Outcomes:
             step = max(_BATCH_ROWS // length, runtime.workers())
             for some in np.array_split(members, -(-len(members) // step)):
                 data, groups = self.datasets.batch(some)
-                rule = (
-                    None
-                    if groups is None or sampled or self.coder.components
-                    else self.rule(groups)
-                )
+                kinked = layout.family.kinked and groups is not None and not sampled
+                usual = not (groups is None or sampled or kinked or self.coder.components)
+                rule = self.rule(groups) if usual and groups else None
                 targets, dependent = build_batch(layout, priors, data, groups, builder)
+                if kinked:
+                    targets = Gridded.of(targets)
                 yield some, replace(targets, rule=rule) if rule else targets, dependent
 
     def rule(self, groups: Groups) -> Rule:
@@ -136,6 +147,7 @@ class Outcomes:
         self._mark_absent_masses()
         self._mark_collapses()
         self._mark_empty_levels()
+        self._mark_open_curves()
         return self
 
     def _record(self, index: np.ndarray, found: Any) -> None:
@@ -180,6 +192,9 @@ class Outcomes:
         found = inference.clone(targets, method, self.streams[index], progress=progress, **tidy)
         self._record(index, found)
         self.covariance[index], self.cloned[index] = found.covariance, found.posterior_covariance
+        layout = self.coder.layout
+        if layout.terms and layout.family.kinked and not has_grid(layout):
+            return
         for some, plain, _ in self.targets(index):
             values = self.columns["estimate"][some, :, None]
             logs = inference.log_likelihood_at(plain, values).sum(axis=(1, 2))
@@ -252,6 +267,30 @@ class Outcomes:
             for level, rows in zip(levels, self.datasets.designs[-1].columns, strict=True):
                 empty = (self.status == Status.UNIDENTIFIED) & (self.datasets.total(rows) == 0)
                 self.message[empty] = f"no row has {column} = {level}, which active lists"
+
+    def _mark_open_curves(self) -> None:
+        """A user's prior may bound an asymptote where the data do not."""
+        coder, datasets, layout = self.coder, self.datasets, self.coder.layout
+        held = self.bayesian and coder.names[0] not in coder.defaulted
+        if held or not isinstance(coder.specification.curve, Sigmoid):
+            return
+        scales = layout.scales[: layout.slices[2].stop]
+        for number in np.flatnonzero(self.estimated).tolist():
+            values = self.draws[number] if self.bayesian else self.columns["estimate"][number]
+            lines = np.array([*map(intervals.to_line, scales, values)]).reshape(len(scales), -1)
+            if self.bayesian:
+                covariance = np.cov(lines)
+            else:
+                slopes = np.array([*map(intervals.line_slope, scales, values)])
+                covariance = self.covariance[number, : len(scales), : len(scales)] * np.outer(
+                    slopes, slopes
+                )
+            rows = datasets.rows(number)
+            own = runtime.take(datasets.designs, (..., rows)), datasets.working[rows]
+            if plateau.is_unbounded(layout, *own, lines.mean(axis=1), covariance):
+                failed = self.bayesian and self.status[number] == Status.UNCONVERGED
+                self.status[number] = Status.UNCONVERGED if failed else Status.BOUNDARY
+                self.reason[number] = plateau.UNBOUNDED
 
     def wald(self, rows: slice | np.ndarray, level: float) -> np.ndarray:
         """The lower and the upper ends, for some of the data sets."""

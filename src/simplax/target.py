@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -96,6 +97,20 @@ class Target(eqx.Module):
         """The one of a position's `symmetries` images that stands for all of them."""
         return position
 
+    @property
+    def kinked(self) -> bool:
+        """Whether the log-likelihood has corners. If so, climbs use the next two methods."""
+        return False
+
+    def blurred(self, width: Any) -> "Target":
+        """With its corners rounded over a `width` of about 1 or less; with None, as they are."""
+        return self
+
+    def information(self, position: Position) -> Float[Array, "dimension dimension"]:
+        """What stands in for minus the Hessian, where corners leave that useless."""
+        scores = jax.jacfwd(self.log_likelihood)(position)
+        return scores.T @ scores
+
     def cloned(self, clones: Any, capacity: int) -> "Target":
         """The target of `clones` copies of the data. Any number up to `capacity` compiles once."""
         return Cloned(self, clones)
@@ -164,6 +179,16 @@ class Wrapper(Target):
     def start(self, index: Int[Array, ""]) -> Position:
         return self.inner.start(index)
 
+    @property
+    def kinked(self) -> bool:
+        return self.inner.kinked
+
+    def blurred(self, width: Any) -> Target:
+        return replace(self, inner=self.inner.blurred(width))
+
+    def information(self, position: Position) -> Array:
+        return self.inner.information(position)
+
 
 class Cloned(Wrapper):
     """The target of several copies of the data."""
@@ -178,6 +203,9 @@ class Cloned(Wrapper):
 
     def expand_log_likelihood(self, position: Position) -> Expansion:
         return Expansion(*(self.clones * own for own in self.inner.expand_log_likelihood(position)))
+
+    def information(self, position: Position) -> Array:
+        return self.clones * self.inner.information(position)
 
     def start_count(self) -> Int[Array, ""] | int:
         return self.inner.start_count()

@@ -26,7 +26,7 @@ def _resample(target: Any, values: Array, active: Array, streams: Array) -> Any:
         working = target.simulate(runtime.as_key(stream), position)
         return working, target.layout.family.encode(working)
 
-    return position, runtime.each(one, active, streams)
+    return target.regression.guess_at(position), runtime.each(one, active, streams)
 
 
 def _changing(target: Any) -> tuple[Any, ...]:
@@ -48,12 +48,12 @@ def refits(
         return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (size, *leaf.shape)), target)
 
     def run(chunk: runtime.Chunk) -> tuple[np.ndarray, Maxima]:
-        position, drawn = _resample(target, fitted.estimate, chunk.active, chunk.select(streams))
+        first, drawn = _resample(target, fitted.estimate, chunk.active, chunk.select(streams))
         working, response = chunk.trim(drawn)
         batch = copies(len(working))
         # The MLE takes the place of the first guess. The fit's other starts are kept.
         starts = np.array(batch.regression.guesses.coefficients)
-        starts[:, 0] = position[: starts.shape[-1]]
+        starts[:, 0] = first
         batch = eqx.tree_at(_changing, batch, (working, response, starts))
         maxima = inference.maximize(batch)
         fitted.outcomes.settle_on_edges(maxima)

@@ -1,5 +1,6 @@
 """The joint normal law of an ML fit's parameters and its group effects."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -63,6 +64,11 @@ def normal_law(
     target: Marginal, counts: np.ndarray, estimate: np.ndarray, covariance: np.ndarray, held: Any
 ) -> NormalLaw:
     """For one target with `counts` real levels. The `held` parameters do not vary."""
+    if target.regression.kinked:
+        # At a corner the curvature says nothing of an effect's error.
+        target = replace(
+            target, mixed=replace(target.mixed, regression=target.regression.blurred(np.ones(())))
+        )
     position, value_slopes, modes, slopes, information = _conditional(target, estimate)
     # The law is normal in the position, where an sd of 0 is no edge.
     sizes = np.linalg.norm(value_slopes[~held], axis=1, keepdims=True)

@@ -11,7 +11,9 @@ from simplax import intervals, runtime
 from simplax.assess.fitted import by_scale, check_size
 from simplax.assess.grouped import draw_effects, table_places, with_effects
 from simplax.assess.simulation import generator, responses
+from simplax.curves import PAPER
 from simplax.errors import DataError, ModelError, listed
+from simplax.families.links import POSITIVE
 from simplax.formula.coder import Coder
 from simplax.formula.components import Components
 from simplax.formula.group_priors import TermNames
@@ -176,6 +178,11 @@ def prior_predictive(outcomes: Outcomes, draws: int) -> tuple[np.ndarray, np.nda
     else:
         drawn = _centred(coder, target.regression, count, stream)
         coefficients = _uncentred(coder, target.regression, drawn)
+    if coder.derived and (prior := coder.specification.priors.get(PAPER[1])):
+        rise = (
+            np.log(prior.draw(POSITIVE, count, stream)) - coder.derived.paper(coefficients, np)[1]
+        )
+        coefficients[2] += rise / np.exp(coefficients[1])
     values = by_scale(intervals.from_line, layout.fixed, coefficients)
     designs = layout.spread(datasets.designs)
     if coder.components and coder.jumps:

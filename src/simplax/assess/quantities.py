@@ -129,7 +129,7 @@ class Quantity:
     ) -> "Quantity":
         """`others` are further names that the caller takes, for the message."""
         family, name = specification.family, specification.response.text
-        scales = {parameter.name: parameter.scale for parameter in family.parameters}
+        scales = {parameter.name: parameter.scale for parameter in family.quantities}
         if isinstance(family, Mixture) and family.unknown:
             scales = {own: scale for own, scale in scales.items() if own in family.shared}
         kinds = ["mean", "median", "quantile", "exceedance", "variance", *scales, *others]

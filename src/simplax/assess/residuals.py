@@ -10,7 +10,7 @@ from simplax.assess import bootstrap, simulation
 from simplax.assess.fitted import Fitted, by_scale, check_size, predictors, some_rows
 from simplax.assess.propagation import Spread
 from simplax.assess.quantities import evaluate
-from simplax.errors import USABLE, DataError, check_names, whole_number
+from simplax.errors import USABLE, DataError, ModelError, check_names, whole_number
 from simplax.model.layout import Layout
 
 KINDS = ("quantile", "standardized", "response")
@@ -49,6 +49,8 @@ def _residuals(
         return _quantile(layout, at, working, stream)
     y = (specification.from_working(working) - specification.bounds[0]) / specification.width
     mean, sd = evaluate(layout, "mean", at), np.sqrt(evaluate(layout, "variance", at))
+    if kind == "standardized" and np.isinf(sd).any():
+        raise ModelError('This fit has an infinite variance. Use the kind "quantile".')
     if fitted.bayesian and coefficients is None:
         # The posterior mean of a residual is linear in y, so two expectations serve any sample.
         rows = slice(1 if fitted.uniform else None)

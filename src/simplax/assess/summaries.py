@@ -7,11 +7,12 @@ import pandas as pd
 from scipy.special import ndtri
 
 from simplax import intervals, runtime
-from simplax.assess import stationarity
+from simplax.assess import derived, stationarity
 from simplax.assess.bootstrap import bootstrap
 from simplax.assess.fitted import Fitted
 from simplax.assess.grouped import view_of
-from simplax.errors import USABLE, ModelError, check_names, probability
+from simplax.diagnostics import summarize
+from simplax.errors import USABLE, ModelError, check_names, number, probability
 from simplax.families.links import CORRELATION
 from simplax.inference.methods import DataCloning
 from simplax.inference.profile import Crossings, Requests, profile
@@ -42,23 +43,39 @@ def columns(
 ) -> dict[str, np.ndarray]:
     """The summary columns of some data sets, each as (data sets, parameters)."""
     level, interval = probability("level", level), interval_name(interval, outcomes.bayesian)
-    result = {name: values[index] for name, values in outcomes.columns.items()}
+    result, coder = (
+        {name: values[index] for name, values in outcomes.columns.items()},
+        outcomes.coder,
+    )
+    if coder.derived:
+        beta = derived.beta_columns(outcomes, index, level)
+        result = {name: derived.with_beta(values, beta[name]) for name, values in result.items()}
     if level == outcomes.level and interval == INTERVALS[outcomes.bayesian][0]:
         return result
-    lower, upper = ends = np.full((2, *outcomes.columns["lower"].shape), np.nan)
-    sd, usable = outcomes.columns["sd"].copy(), index[outcomes.estimated[index]]
+    size = len(coder.names)
+    lower, upper = ends = np.full((2, len(outcomes.status), len(coder.reported)), np.nan)
+    sd, usable = lower.copy(), index[outcomes.estimated[index]]
+    sd[index] = result["sd"]
     if interval == "wald":
-        ends[:, index] = outcomes.wald(index, level)
+        own = outcomes.wald(index, level)
+        ends[:, index] = (
+            derived.with_beta(own, np.array([beta["lower"], beta["upper"]]))
+            if coder.derived
+            else own
+        )
     elif interval == "profile":
         for some, targets, _ in outcomes.targets(usable):
-            ends[:, some] = _profile_ends(targets, level)
+            own = _profile_ends(targets, level)
+            if coder.derived:
+                own = derived.with_beta(own, derived.beta_profile(targets, coder.derived, level))
+            ends[:, some] = own
     else:
         window = intervals.highest_density if interval == "hpd" else intervals.equal_tailed
-        for number in usable:
+        for each in usable:
             if outcomes.bayesian:
-                draws = outcomes.draws[number].reshape(lower.shape[1], -1)
+                draws = derived.extended(coder, outcomes.draws[each].reshape(size, -1))
             else:
-                fitted = view_of(outcomes, number)
+                fitted = view_of(outcomes, each)
                 estimates, status = bootstrap(fitted, RESAMPLES, None)
                 draws = estimates[np.isin(status.astype(str), USABLE)].T
                 # Where an sd is 0 its correlations have no value, and so could have any.
@@ -67,12 +84,13 @@ def columns(
                     draws[place, void] = np.resize([-1, 1], void.sum())
                 # At an edge, the refits vary only in where their searches happened to stop.
                 draws[fitted.run_off] = np.nan
+                draws = derived.extended(coder, draws)
                 # Where most resamples fail, the rest are no fair picture.
                 if draws.shape[1] < RESAMPLES / 2:
-                    sd[number] = np.nan
+                    sd[each] = np.nan
                     continue
-                sd[number] = draws.std(axis=1, ddof=1)
-            ends[:, number] = window(np.sort(draws, axis=1), level)
+                sd[each] = draws.std(axis=1, ddof=1)
+            ends[:, each] = window(np.sort(draws, axis=1), level)
     ends[..., outcomes.coder.indicators] = np.nan
     return result | {"sd": sd[index], "lower": lower[index], "upper": upper[index]}
 
@@ -160,6 +178,23 @@ def cloning(fitted: Fitted) -> pd.DataFrame:
     columns = [clones[0] / clones, largest / largest[0], *np.diagonal(scaled, axis1=1, axis2=2).T]
     names = ["if_identified", "largest_eigenvalue", *fitted.coder.names]
     return pd.DataFrame(np.transpose(columns), pd.Index(clones, name="clones"), names)
+
+
+def probability_of(
+    fitted: Fitted, name: str, above: float | None, below: float | None
+) -> pd.Series:
+    fitted.require(True, "A posterior probability")
+    check_names("parameter", [name], fitted.coder.reported)
+    if above is None and below is None:
+        raise ModelError("Give above=, below= or both.")
+    low = -np.inf if above is None else number("above", above)
+    high = np.inf if below is None else number("below", below)
+    draws = derived.extended(fitted.coder, fitted.outcomes.draws[fitted.index])
+    own = draws[fitted.coder.reported.index(name)]
+    found = summarize(((own > low) & (own < high)).astype(float))
+    return pd.Series(
+        {"probability": found.estimate, "mcse": np.nan_to_num(found.mcse)}, dtype=float
+    )
 
 
 def convergence(fitted: Fitted) -> pd.DataFrame:

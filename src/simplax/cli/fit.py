@@ -66,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--bounds", type=float, nargs=2, metavar=("LOWER", "UPPER"), help="such as 0 100")
     add("--inflate", type=int, nargs="+", choices=(0, 1), help="allow the lower or upper bound")
     add("--quantile", type=float, metavar="P", help="model this quantile, not the median")
+    add("--curve", nargs=2, metavar=("NAME", "COLUMN"), help="such as gompertz day")
     settings: Any = {"type": _setting, "action": "append", "default": []}
     add("--link", **settings, metavar="NAME=LINK", help="such as mu=cloglog; may be repeated")
     add("--prior", **settings, metavar="NAME=LAW", help='such as "mu.x=Normal(0, 1)"; likewise')
@@ -115,6 +116,7 @@ def _run(options: argparse.Namespace) -> int:
     model = Model(
         *options.formula,
         family=_family(options),
+        curve=options.curve and dict(zip(("name", "x"), options.curve, strict=True)),
         links=dict(options.link),
         priors=dict(options.prior),
         bounds=options.bounds,

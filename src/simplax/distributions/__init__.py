@@ -7,11 +7,12 @@ from numpyro.distributions import Normal
 
 from simplax.distributions.bounded import Beta, Kumaraswamy, Simplex, UnitWeibull
 from simplax.distributions.llogistic import LLogistic
-from simplax.distributions.priors import GammaPrecision, LogStudentT, SquaredUniform
+from simplax.distributions.priors import GammaPrecision, InverseUniform, LogStudentT, SquaredUniform
 
 __all__ = [
     "Beta",
     "GammaPrecision",
+    "InverseUniform",
     "Kumaraswamy",
     "LLogistic",
     "LogStudentT",

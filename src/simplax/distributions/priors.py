@@ -23,6 +23,23 @@ class SquaredUniform(TransformedDistribution):
     high = property(attrgetter("base_dist.high"))
 
 
+class InverseUniform(TransformedDistribution):
+    """The law of 1 / U for U ~ Uniform(low, high). The garlic paper gives its scale (0.1, 100).
+
+    >>> round(float(InverseUniform(1, 3).log_prob(0.5)), 4)  # log(2)
+    0.6931
+    """
+
+    def __init__(self, low: float, high: float, *, validate_args: bool | None = None) -> None:
+        if not 0 < low < high:
+            raise ValueError(f"InverseUniform needs 0 < low < high, not {low} and {high}.")
+        base = Uniform(float(low), float(high))
+        super().__init__(base, transforms.PowerTransform(-1.0), validate_args=validate_args)
+
+    low = property(attrgetter("base_dist.low"))
+    high = property(attrgetter("base_dist.high"))
+
+
 class LogStudentT(TransformedDistribution):
     """The law of exp(T) for T ~ StudentT(df, loc, scale). Paz's prior C is (10, 0, 2).
 

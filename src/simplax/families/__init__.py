@@ -13,6 +13,7 @@ from simplax.families.mixture import Mixture
 from simplax.families.normal import Normal
 from simplax.families.ordered_beta import OrderedBeta
 from simplax.families.simplex import Simplex
+from simplax.families.symmetric import Laplace, Logistic, StudentT
 from simplax.families.unit_weibull import UnitWeibull
 from simplax.families.weibull import Weibull
 
@@ -22,10 +23,13 @@ __all__ = [
     "Inflated",
     "Kumaraswamy",
     "LLogistic",
+    "Laplace",
+    "Logistic",
     "Mixture",
     "Normal",
     "OrderedBeta",
     "Simplex",
+    "StudentT",
     "UnitWeibull",
     "Weibull",
 ]
@@ -39,6 +43,9 @@ FAMILIES: dict[str, Any] = {
         Kumaraswamy,
         UnitWeibull,
         Normal,
+        Logistic,
+        Laplace,
+        StudentT,
         Weibull,
         OrderedBeta,
         Inflated,

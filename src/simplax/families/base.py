@@ -15,6 +15,8 @@ from simplax.families.links import Scale
 # Where log(1 - y) is below this, -log y and 1 - y are the same float.
 _CLOSE = -40.0
 _LARGEST_LOGIT = 1e30
+INPUT = "a column of the data"
+"""The meaning of a `Parameter` that is given, not fitted."""
 
 
 class Proportion(NamedTuple):
@@ -63,6 +65,8 @@ class Parameter:
     meaning: str
     sharpness: float = 0.0
     """The change in log(1 / variance) per unit of the coordinate; 0 for a location."""
+    prior_sd: float | None = None
+    """For a shape that data say little about, the sd of its coordinate's default prior."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,12 @@ class Family(abc.ABC):
     bounded: ClassVar[bool] = False
     positive: ClassVar[bool] = False
     location_moves_masses: ClassVar[bool] = False
+    redescends: ClassVar[bool] = False
+    """Whether far rows stop pulling on the location, so that each cluster may hold a mode."""
+    kinked: ClassVar[bool] = False
+    """Whether the log-density has a corner, and so needs `blurred` for Newton's steps."""
+    tabulated: ClassVar[bool] = False
+    """Whether its kernel is fast only where many responses share its shapes."""
 
     @property
     @abc.abstractmethod
@@ -142,6 +152,24 @@ class Family(abc.ABC):
         It only sizes the moves of mixtures, so it may be rough.
         """
         return jnp.zeros_like(mu)
+
+    def blurred(self, width: Any) -> "Family":
+        """With any corner of its log-density rounded over `width` scales."""
+        return self
+
+    @property
+    def locations(self) -> int:
+        """How many of the first parameters make up `mu`."""
+        return 1
+
+    def plain(self, *coordinates: Any) -> tuple[Any, ...]:
+        """The coordinates of `mu` and of the parameters after it."""
+        return coordinates
+
+    @property
+    def quantities(self) -> tuple[Parameter, ...]:
+        """What `value` can give."""
+        return self.parameters
 
     @property
     def stated(self) -> tuple[Parameter, ...]:

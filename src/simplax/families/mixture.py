@@ -169,6 +169,10 @@ class Mixture(Family):
     def with_constants(self, names: Collection[str]) -> "Mixture":
         return replace(self, family=self.family.with_constants(names))
 
+    @property
+    def kinked(self) -> bool:  # type: ignore[override]
+        return self.family.kinked
+
     def with_size(self, components: int) -> "Mixture":
         return replace(self, components=components)
 

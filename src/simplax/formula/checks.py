@@ -78,6 +78,9 @@ def covariate_faults(specification: Specification, frame: pd.DataFrame) -> Itera
             values = factor.evaluate(node, frame)
             if isinstance(values, pd.Series) and values.dtype.kind == "f":
                 yield _not_finite(frame, f"The term {factor.text}", values.to_numpy())
+    for name in specification.inputs:
+        if frame[name].dtype.kind == "f":
+            yield _not_finite(frame, f"The curve's column {name!r}", frame[name].to_numpy())
     for name, levels in specification.active.items():
         yield _unlisted(frame, name, list(levels))
 
@@ -181,6 +184,16 @@ def constant_response(specification: Specification, y: np.ndarray, owner: np.nda
         )
 
     return Fault("the response is constant", ~varies[owner], explain)
+
+
+def constant_inputs(
+    specification: Specification, frame: pd.DataFrame, owner: np.ndarray
+) -> Iterator[Fault]:
+    """The rows of each data set in which a curve's column never varies."""
+    for name in specification.inputs:
+        lone = frame[name].groupby(owner).transform("nunique").to_numpy() == 1
+        message = f"The curve's column {name!r} is the same in every row. It needs several values."
+        yield Fault(f"{name} is constant", lone, lambda _, text=message: text)  # type: ignore[misc]
 
 
 def lone_levels(membership: Membership, owner: np.ndarray) -> Iterator[Fault]:

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from simplax.curves import PAPER, Sigmoid
 from simplax.errors import DataError, ModelError, check_names, listed
 from simplax.families import Mixture
+from simplax.families.links import IDENTITY, POSITIVE
 from simplax.formula import limits
 from simplax.formula.components import Components
 from simplax.formula.expressions import FUNCTIONS
@@ -53,7 +55,7 @@ class Coder:
         """For each parameter of the family, the names of its columns; None for a constant."""
         self.names: list[str] = []
         parts = []
-        for parameter, matrix in zip(specification.family.stated, self._matrices, strict=True):
+        for parameter, matrix in zip(specification.family.stated, self._matrices, strict=False):
             name, link = parameter.name, specification.links[parameter.name]
             terms, intercept = (matrix.names, matrix.intercept) if matrix else (None, True)
             for column, levels in specification.active.items() if name == "weight" else ():
@@ -66,6 +68,10 @@ class Coder:
                     f"{name} has {size} coefficients. It needs from 1 to {MAX_COEFFICIENTS}."
                 )
             parts.append(Part(parameter, link, size, intercept, constant=matrix is None))
+        parts += [
+            Part(each, IDENTITY, 0, False, False)
+            for each in specification.family.stated[len(parts) :]
+        ]
         self.layout = self.stated = Layout(
             specification.family, tuple(parts), self._name_group_terms()
         )
@@ -105,6 +111,21 @@ class Coder:
     def jumps(self) -> bool:
         """Whether it is a mixture with an unknown number of components."""
         return self.components is not None and self.components.family.unknown
+
+    @property
+    def derived(self) -> Sigmoid | None:
+        """A curve whose parameters have no formulas, so that the paper's are single numbers too."""
+        curve = self.specification.curve
+        if not isinstance(curve, Sigmoid):
+            return None
+        return (
+            curve if all(p.constant for p in self.layout.parts[: len(curve.parameters)]) else None
+        )
+
+    @property
+    def reported(self) -> list[str]:
+        """The rows of a summary."""
+        return self.names + list(PAPER) * bool(self.derived)
 
     @property
     def indicators(self) -> slice:
@@ -149,7 +170,9 @@ class Coder:
         matrices = [name for term in self.group_terms for name in term.matrices]
         count = len(self.stated.owners)
         names = self.components.prior_names if self.components else self.names[:count]
-        valid = dict.fromkeys(names + self.stated_names[count:] + matrices)
+        valid = dict.fromkeys(
+            names + self.stated_names[count:] + matrices + self.reported[len(self.names) :]
+        )
         check_names("parameter in priors", priors, valid)
         for term in self.group_terms:
             term.check(priors)
@@ -209,6 +232,11 @@ class Coder:
         for column, levels in self.specification.active.items():
             indicators: Any = np.array([*levels], object)[:, None] == spelt(frame[column])
             designs[-1] = Design(indicators.astype(float), None)
+        for column in self.specification.inputs:
+            if frame[column].dtype.kind not in "fiub":
+                raise DataError(f"The curve's column {column!r} must hold numbers, such as days.")
+            values: Any = frame[column].to_numpy(float)
+            designs.append(Design(ones[:0], values))
         return tuple(design or Design(ones, None) for design in designs)
 
     def varying(self, frame: pd.DataFrame) -> tuple[np.ndarray, ...]:
@@ -236,7 +264,8 @@ class Coder:
         given = {
             k: priors[name] for k, name in enumerate(self.names[: len(scales)]) if name in priors
         }
-        return ModelPriors(Priors.arrange(given, scales), terms)
+        paper = Priors.arrange({0: priors[PAPER[1]]}, [POSITIVE]) if PAPER[1] in priors else None
+        return ModelPriors(replace(Priors.arrange(given, scales), paper=paper), terms)
 
     @property
     def no_priors(self) -> ModelPriors:
@@ -262,6 +291,7 @@ class Coder:
     def defaulted(self) -> list[str]:
         """The parameters that no prior of the user's covers."""
         covered = set(self.specification.priors)
+        covered.update(["inflection"] * (PAPER[1] in covered))
         for term in self.group_terms:
             if matrix := term.matrix_prior(self.specification.priors):
                 covered.update(term.parameters[term.term.size * (matrix.scale is None) :])

@@ -112,6 +112,7 @@ class Datasets:
         ]
         y = y[screen.apply(faults)]
         y = y[screen.apply([checks.constant_response(specification, y, screen.owner)])]
+        y = y[screen.apply(list(checks.constant_inputs(specification, screen.frame, screen.owner)))]
         membership = Membership(specification.groupings, screen.frame, screen.counts)
         if (membership.counts == 1).any():
             y = y[screen.apply(checks.lone_levels(membership, screen.owner))]
@@ -163,7 +164,9 @@ class Datasets:
     def buckets(self, index: np.ndarray) -> np.ndarray:
         """For each data set, its padded number of rows, and of each grouping's levels."""
         sizes, which = np.unique(self.counts[index], return_inverse=True)
-        lengths = np.array([padded_length(rows) for rows in sizes], int)[which]
+        # Growth curves are often fitted to a dozen rows.
+        least = 16 if self.coder.specification.curve else 64
+        lengths = np.array([padded_length(rows, least) for rows in sizes], int)[which]
         return np.column_stack([lengths, *self.membership.padded_counts(index)])
 
     def batch(self, index: np.ndarray) -> tuple[Data, Groups | None]:

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import scipy.special
 
+from simplax.curves import PAPER, Curve, Sigmoid, as_curve
 from simplax.errors import ModelError, check_names, listed, to_table
 from simplax.families import Family, Mixture, as_family
+from simplax.families.base import INPUT
 from simplax.families.links import LINKS
 from simplax.formula import terms
 from simplax.formula.expressions import Expression
 from simplax.formula.group_priors import as_prior
+from simplax.model.curved import Curved
 
 
 def table(name: str, value: Any) -> dict[str, Any]:
@@ -35,9 +38,13 @@ class Specification:
         bounds: Sequence[float] | None = None,
         missing: str = "raise",
         response: str = "value",
+        curve: Curve | Mapping[str, Any] | None = None,
     ) -> None:
         self.formulas, self.family = tuple(formulas), as_family(family)
-        parameters = {parameter.name: parameter for parameter in self.family.stated}
+        self.curve = None if curve is None else as_curve(curve)
+        if self.curve is not None:
+            self.family = Curved(self.family, self.curve)
+        parameters = {each.name: each for each in self.family.stated if each.meaning != INPUT}
         if not self.formulas:
             raise ModelError('A model needs a formula that names the response, such as "y ~ x".')
         self.response, location = terms.read(self.formulas[0])
@@ -45,7 +52,14 @@ class Specification:
             raise ModelError(
                 f"The response {self.response.text} must be a column, or arithmetic on one."
             )
-        self.terms: dict[str, terms.Terms | None] = {**dict.fromkeys(parameters), "mu": location}
+        self.terms: dict[str, terms.Terms | None] = dict.fromkeys(parameters)
+        if self.curve is None:
+            self.terms["mu"] = location
+        elif location is not None:
+            raise ModelError(
+                f'With a curve, the first formula is the response alone: "{self.response.text}". '
+                f'Give covariates to the curve\'s parameters, as in "{next(iter(parameters))} ~ x".'
+            )
         for text in self.formulas[1:]:
             if found := re.match(r"\s*(\w+)\[\d+\]\s*~", str(text)):
                 raise ModelError(f'A formula is for all components. Write "{found[1]} ~ ...".')
@@ -53,7 +67,7 @@ class Specification:
             check_names(
                 f"further parameter of the {self.family.name} family",
                 [left.text],
-                list(parameters)[1:],
+                [name for name in parameters if name != "mu"],
             )
             if self.terms[left.text] is not None:
                 raise ModelError(f"{left.text!r} has two formulas. Join their terms in one.")
@@ -72,8 +86,9 @@ class Specification:
                     "The formula for weight takes no group terms or offsets, and does not go with "
                     "active, which already gives each level its own weights."
                 )
-        if set(self.active) & set(self.response.columns):
-            raise ModelError("active names the response. Name a column such as the time.")
+        if {*self.active, *self.inputs} & set(self.response.columns):
+            owner = "active" if self.active else "The curve"
+            raise ModelError(f"{owner} names the response. Name a column such as the time.")
         constants = [name for name, side in self.terms.items() if side is None]
         self.family = self.family.with_constants(constants)
         _refuse_lookalikes(self.columns, [self.response, *self.factors])
@@ -85,10 +100,12 @@ class Specification:
             valid = ("identity",) if name == "weight" else parameters[name].scale.links
             check_names(f"link for {name}", [link], valid)
             if self.terms[name] is not None:
-                self.links[name] = LINKS[link]
+                self.links[name] = LINKS.get(link, self.links[name])
         self.priors: dict[str, Any] = {
             name: as_prior(name, prior) for name, prior in table("priors", priors).items()
         }
+        if isinstance(self.curve, Sigmoid):
+            self._adopt_paper_priors()
         check_names("value of missing", [missing], ("raise", "drop"))
         check_names("form of the response", [response], ("value", "logit"))
         if not self.family.bounded and (bounds is not None or response == "logit"):
@@ -99,10 +116,28 @@ class Specification:
         self.missing, self.given_as_logit = missing, response == "logit"
         self.bounds = (0.0, 1.0) if bounds is None else _interval(bounds)
 
+    def _adopt_paper_priors(self) -> None:
+        """The paper's alpha and gamma are the asymptote and the rate under other names."""
+        for paper, own in zip(PAPER, ("asymptote", "inflection", "rate"), strict=True):
+            if paper in self.priors and own in self.priors:
+                raise ModelError(f"The prior for {paper!r} already covers {own!r}. Keep one.")
+            if paper in self.priors and own != "inflection":
+                self.priors[own] = self.priors.pop(paper)
+
     @property
     def active(self) -> dict[str, dict[str, int]]:
         """For a mixture, any column whose levels have their own numbers of components."""
         return self.family.active or {} if isinstance(self.family, Mixture) else {}
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns of any curve."""
+        return self.curve.columns if self.curve else ()
+
+    @property
+    def errors(self) -> Family:
+        """The family as it was given, without any curve."""
+        return self.family.family if isinstance(self.family, Curved) else self.family
 
     @property
     def factors(self) -> list[Expression]:
@@ -129,7 +164,7 @@ class Specification:
     @property
     def covariates(self) -> list[str]:
         names = (name for factor in self.factors for name in factor.columns)
-        return list(dict.fromkeys([*names, *self.active]))
+        return list(dict.fromkeys([*self.inputs, *names, *self.active]))
 
     @property
     def columns(self) -> list[str]:
@@ -157,19 +192,19 @@ class Specification:
         """The covariates, without those that are only in offsets."""
         terms = [factor for factor in self.factors if factor.function != "offset"]
         names = (name for factor in terms for name in factor.columns)
-        return list(dict.fromkeys([*names, *self.active]))
+        return list(dict.fromkeys([*self.inputs, *names, *self.active]))
 
     @property
     def arguments(self) -> dict[str, Any]:
         """All but the priors, as values that JSON can hold."""
         return {
             "formulas": self.formulas,
-            "family": to_table(self.family),
+            "family": to_table(self.errors),
             "links": {name: link.name for name, link in self.links.items()},
             "bounds": self.bounds if self.family.bounded else None,
             "missing": self.missing,
             "response": "logit" if self.given_as_logit else "value",
-        }
+        } | ({"curve": self.curve.table} if self.curve else {})
 
     @property
     def width(self) -> float:

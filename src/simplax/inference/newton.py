@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
@@ -20,6 +21,7 @@ from simplax.target import (
 MAX_STEPS = 300
 LARGE_DIMENSION = 200
 """Above this dimension L-BFGS does most of the climb, as each Hessian is costly."""
+_WIDTHS = 0.25 ** np.arange(13)
 
 
 class Peak(NamedTuple):
@@ -43,7 +45,27 @@ class _State(NamedTuple):
 
 
 def climb(target: Target, start: Position, posterior: bool) -> Peak:
-    """Maximise the log posterior, or the log-likelihood, by damped Newton steps.
+    """Maximise the log posterior, or the log-likelihood.
+
+    A target with corners is climbed again and again, with them rounded less each time.
+    """
+    if not target.kinked:
+        return _newton(target, start, posterior)
+
+    def again(position: Position, width: Array) -> tuple[Position, Array]:
+        peak = _newton(target.blurred(width), position, posterior, width)
+        return peak.position, peak.converged
+
+    position, converged = lax.scan(again, start, jnp.array(_WIDTHS[: 2 if posterior else None]))
+    precision = target.information(position)
+    if posterior:
+        precision -= expand(lambda at: log_base_density(target, at), position).hessian
+    # On the last widths, rounding may hide the rise of a step that is already too short to matter.
+    return Peak(position, log_density(target, position, posterior), precision, converged[-3:].any())
+
+
+def _newton(target: Target, start: Position, posterior: bool, width: Any = 1.0) -> Peak:
+    """Damped Newton steps, on a function that is nearly quadratic over a rise of `width`.
 
     The damping is Marquardt's, in proportion to the Hessian's diagonal, so the path does not
     depend on the units of a coordinate. It is zero wherever the quadratic model holds.
@@ -66,14 +88,14 @@ def climb(target: Target, start: Position, posterior: bool) -> Peak:
             prior = expand(lambda at: log_base_density(target, at), trial)
             new = jax.tree.map(jnp.add, new, prior)
         # So near the mode, the rise is lost in the rounding of the value.
-        close = (state.damping == 0) & (state.gain < 1e-4)
+        close = (state.damping == 0) & (state.gain < 1e-4 * width)
         finite = jnp.isfinite(new.value + new.gradient.sum() + new.hessian.sum())
         accept = finite & ((new.value >= state.expansion.value) | close)
         position, expansion = jax.tree.map(
             lambda a, b: jnp.where(accept, a, b), (trial, new), (state.position, state.expansion)
         )
         eased = jnp.where(state.damping > 1e-12, state.damping / 10, 0.0)
-        eased = jnp.where(state.gain < 1.0, 0.0, eased)
+        eased = jnp.where(state.gain < width, 0.0, eased)
         damping = jnp.where(accept, eased, jnp.maximum(4 * state.damping, 1e-2))
         return _State(position, expansion, *_damped_step(expansion, damping), state.steps + 1)
 

@@ -10,12 +10,12 @@ from jaxtyping import Array
 
 from simplax.mixture import priors as laws
 from simplax.mixture import starts
-from simplax.mixture.grid import Gridded
 from simplax.mixture.layout import MixtureLayout
 from simplax.mixture.priors import Defaults
 from simplax.mixture.target import Mixing
 from simplax.model.build import DEPENDENT, ModelPriors, build_any, standardize
 from simplax.model.coding import Coding
+from simplax.model.grid import Gridded
 from simplax.model.groups import Groups, times
 from simplax.model.layout import Data
 from simplax.model.marginal import Marginal
@@ -45,7 +45,7 @@ def build_mixture(
     inner, stated, parts = layout.inner, layout.stated, len(layout.inner.parts)
     none = ModelPriors(Priors.arrange({}, inner.fixed.scales), priors.terms)
     single, dependent = build_any(inner, none, data._replace(designs=data.designs[:-1]), groups)
-    component, weighting = single.regression, data.designs[-1]
+    component, weighting = single.regression.blurred(None), data.designs[-1]
     weights, size = component.row_weights, stated.parts[-1].size
     centre, scale, loose = jnp.zeros(size), jnp.ones(size), jnp.array(False)
     if not layout.dirichlet:

@@ -23,11 +23,11 @@ from simplax.mixture import jumps
 from simplax.mixture.collapse import COLLAPSE
 from simplax.mixture.dice import Dice
 from simplax.mixture.effects import Latent, Shifter
-from simplax.mixture.grid import Gridded
 from simplax.mixture.layout import MixtureLayout, Table
 from simplax.mixture.leaps import LEAPS, Leaper
 from simplax.mixture.sweep import Sweeper, blocks
 from simplax.mixture.target import Mixing
+from simplax.model.grid import Gridded
 from simplax.model.groups import flatten, times
 from simplax.programs import Program, brief_program
 from simplax.target import Target, log_density

@@ -13,9 +13,10 @@ from simplax.inference.modes import Modes, curvature
 from simplax.inference.rung import Chains, Job, Rung
 from simplax.mixture.chains import Gibbs
 from simplax.mixture.collapse import COLLAPSE
-from simplax.mixture.grid import require_grid
 from simplax.mixture.layout import MixtureLayout
 from simplax.mixture.relabel import relabel
+from simplax.model.grid import require_rule
+from simplax.model.quadrature import Rule
 from simplax.target import Target
 
 _FIRM = 0.4
@@ -97,12 +98,9 @@ def require_method(layout: MixtureLayout, method: Method) -> None:
             "turn and compare their BIC."
         )
     elif layout.terms:
-        if method != ML():
-            raise ModelError(
-                'The effects of a mixture are integrated on a grid. Use method="ml" with no '
-                "options, or MCMC."
-            )
-        require_grid(layout)
+        if not isinstance(method, ML):
+            raise ModelError('A mixture with group terms cannot be cloned. Use method="ml".')
+        require_rule(layout, Rule(method.integration, method.points))
 
 
 def ladder(targets: Any, method: MCMC) -> Ladder:

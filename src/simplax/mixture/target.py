@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
@@ -60,6 +61,13 @@ class Mixing(Target):
     @property
     def real(self) -> Bool[Array, " rows"]:
         return jnp.arange(self.data.working.size) < self.data.length
+
+    @property
+    def kinked(self) -> bool:
+        return self.component.kinked
+
+    def blurred(self, width: Any) -> "Mixing":
+        return replace(self, component=self.component.blurred(width))
 
     # Positions, tables and values.
 
@@ -139,6 +147,9 @@ class Mixing(Target):
     def start(self, index: Int[Array, ""]) -> Position:
         return self.guesses.coefficients[index]
 
+    def guess_at(self, position: Position) -> Position:
+        return position[: self.layout.free]
+
     # The likelihood. A predictor's axes are the components, the rows, and any draws.
 
     def predictors_of(self, table: Array, designs: Sequence[Design] | None = None) -> list[Array]:
@@ -163,7 +174,8 @@ class Mixing(Target):
 
     def densities(self, response: Any, predictors: Sequence[Array]) -> Cells:
         inner = self.layout.inner
-        kernel = inner.family.log_density_apart if self.layout.plain else inner.family.log_density
+        family = self.component.kernel
+        kernel = family.log_density_apart if self.layout.plain else family.log_density
         return lax.optimization_barrier(kernel(response, *inner.coordinates(predictors[:-1])))
 
     def log_weights(self, predictors: Sequence[Array]) -> Cells:
@@ -202,7 +214,7 @@ class Mixing(Target):
         predictors, roles = self.predictors(position), range(len(inner.parts))
         real = jnp.broadcast_to(self.real, (size, self.real.size))
         logs, first, bends = differentiate(
-            lambda at: inner.family.log_density(self.response, *inner.coordinates(at)),
+            lambda at: self.component.kernel.log_density(self.response, *inner.coordinates(at)),
             predictors[:-1],
             roles,
             real,

@@ -11,8 +11,7 @@ from jax.scipy.linalg import block_diag, solve_triangular
 from jaxtyping import Array
 
 from simplax import runtime
-from simplax.families.links import REAL
-from simplax.model import starts
+from simplax.model import curved, starts
 from simplax.model.coding import Coding
 from simplax.model.covariance import GROUP_SHARE, SD_WIDTH, Covariance, TermPriors
 from simplax.model.groups import Groups
@@ -21,12 +20,13 @@ from simplax.model.marginal import Marginal
 from simplax.model.mixed import Mixed
 from simplax.model.priors import Priors
 from simplax.model.regression import DefaultPriors, Regression
+from simplax.model.starts import LEVEL_SD, SLOPE_SD
 from simplax.programs import brief_program
 from simplax.target import Target
 
 DEPENDENT = 1e-13
 """A column depends on the others if they leave less than this share of its variance."""
-SLOPE_SD, LEVEL_SD = 2.5, 5.0
+_ANCHOR_BLUR = 1.0
 
 
 class ModelPriors(NamedTuple):
@@ -89,24 +89,32 @@ def build(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, Array
     inverses = [starts.gram_inverse(design.columns, weights) for design in designs]
     inflation = jnp.stack([jnp.trace(inverse) for inverse in inverses])
     coding = Coding(layout, priors, jnp.concatenate(centres), jnp.concatenate(scales))
+    coding = replace(coding, last=curved.last_date(layout, priors, data))
 
-    guesses = starts.guess(layout, data, inverses)
+    family = layout.family
+    own = curved.outline if isinstance(family, curved.Curved) else starts.outline
+    guesses, usual, spreads = own(layout, data, inverses)
     first = guesses.coefficients[0]
-    rough = layout.family.guess_location(data.working, weights)
-    spread = jnp.sqrt(weights @ (rough - weights @ rough) ** 2)
-    spreads = [spread if parts[0].parameter.scale == REAL else jnp.maximum(spread, 1)]
-    spreads += [jnp.asarray(1 / abs(part.parameter.sharpness or 1)) for part in parts[1:]]
+    spreads += [
+        jnp.asarray(each.prior_sd / LEVEL_SD if each.prior_sd else 1 / abs(each.sharpness or 1))
+        for each in family.parameters[family.locations :]
+    ]
     pieces = zip(parts, designs, inverses, layout.slices, spreads, strict=True)
     defaults = [
-        _default_priors(part, design, inverse, weights, first[where], unit)
+        _default_priors(part, design, inverse, weights, usual[where], unit)
         for part, design, inverse, where, unit in pieces
     ]
     mean, sd, level, units = map(jnp.concatenate, zip(*defaults, strict=True))
-    if not all(part.canonical for part in parts):
-        # Least squares can leave a link's range, which a flat predictor does not.
+    # Least squares can leave a link's range, which a flat predictor does not.
+    further = [] if all(part.canonical for part in parts) else [mean]
+    if family.redescends:
+        further += list(starts.at_clusters(layout, data, first, level))
+    if priors.paper is not None:
+        further.append(curved.at_paper_peak(layout, priors.paper, first))
+    if further:
         guesses = guesses._replace(
-            coefficients=jnp.vstack([guesses.coefficients, mean]),
-            useful=jnp.append(guesses.useful, True),
+            coefficients=jnp.vstack([guesses.coefficients, *further]),
+            useful=jnp.append(guesses.useful, np.ones(len(further), bool)),
         )
     choices = None if priors.survey is None else starts.prior_choices(coding, first)
     response = layout.family.encode(data.working)
@@ -120,6 +128,8 @@ def build_mixed(
 ) -> tuple[Marginal, Array]:
     """`build` with group terms, whose flags follow those of the parts."""
     regression, dependent = build(layout.fixed, priors.coefficients, data)
+    if regression.kinked:
+        regression = regression.blurred(jnp.asarray(_ANCHOR_BLUR))
     weights, parts = regression.row_weights, range(len(layout.parts))
     at = layout.predictors(regression.data.designs, regression.guesses.coefficients[0])
     bends = regression.derivatives(at, parts)[2]
@@ -140,12 +150,14 @@ def build_mixed(
     groups = replace(groups, columns=tuple(map(jnp.concatenate, columns)))
 
     def axes(design: Design, size: Array) -> Array:
+        if not len(design.columns):
+            return jnp.zeros((0, 0))
         lower = jnp.linalg.cholesky((design.columns * weights) @ design.columns.T)
         return size * solve_triangular(lower, jnp.eye(len(lower)), lower=True).T
 
     blocks = map(axes, regression.data.designs, noise)
     steps = block_diag(*blocks, jnp.eye(layout.dimension - len(layout.owners)))
-    if layout.terms[0].part == 0:
+    if layout.terms[0].part < layout.family.locations:
         # The guesses put all the spread within groups.
         sharpness = np.array([part.parameter.sharpness * part.canonical for part in layout.parts])
         gain = -np.log(1 - GROUP_SHARE) / np.where(sharpness, sharpness, np.inf)

@@ -2,8 +2,12 @@
 
 *Values* are what users see. *Coefficients* multiply the centred and scaled columns; that of a
 constant is its coordinate. A *position* is what engines move: the coefficients, except where a
-prior narrows a parameter's range, and there its value mapped to the real line.
+prior narrows a parameter's range, and there its value mapped to the real line. For a growth
+curve, the height at the last date also stands in for the asymptote: before a plateau the data fix
+that height, but leave the asymptote on a long, bent ridge.
 """
+
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -24,6 +28,23 @@ class Coding(eqx.Module):
     priors: Priors
     centre: Vector
     scale: Vector
+    last: Float[Array, ""] | None = None
+    """A growth curve's last date, if its height there is to be a coordinate."""
+
+    def _log_share(self, coefficients: Vector) -> Vector:
+        """What the position adds to the log asymptote. That depends on the other coefficients
+        alone, so it has no Jacobian."""
+        if self.last is None:
+            return jnp.zeros(())
+        family: Any = self.layout.family
+        rest = (coefficients[where.start] for where in self.layout.slices[1 : family.locations])
+        share = family.curve.mean([self.last], jnp.zeros(()), *rest)
+        return jnp.where(np.arange(coefficients.size) == 0, special.log(share + 1e-300), 0)
+
+    @property
+    def direct(self) -> bool:
+        """Whether a position is just the coefficients."""
+        return self.last is None and not any(self.priors.narrowed)
 
     def _centring(self, numbers: Vector) -> Vector:
         """At each intercept, the sum of its part's slopes times their columns' centres."""
@@ -58,18 +79,24 @@ class Coding(eqx.Module):
         """The coefficients, the values, and the diagonal of log(d values / d position)."""
         survey, narrowed = self.priors.survey, np.array(self.priors.narrowed)
         if survey is None or not narrowed.any():
-            return position, self.values_of(position), self.log_slopes(position)
+            coefficients = position - self._log_share(position)
+            return coefficients, self.values_of(coefficients), self.log_slopes(coefficients)
         held, log_slopes = ranges.constrain(position, survey.lower, survey.upper)
         slopes = jnp.where(narrowed, self.layout.link(held), position / self.scale)
         coefficients = jnp.where(narrowed, slopes * self.scale + self._centring(slopes), position)
-        values = jnp.where(narrowed, held, self.values_of(coefficients))
-        return coefficients, values, jnp.where(narrowed, log_slopes, self.log_slopes(position))
+        shift = self._log_share(coefficients)
+        values = jnp.where(narrowed, held, self.values_of(coefficients - shift))
+        log_slopes = jnp.where(narrowed, log_slopes, self.log_slopes(position - shift))
+        return coefficients - shift, values, log_slopes
 
     def position_of(self, coefficients: Vector) -> Vector:
         """The position of some coefficients, brought inside the priors' support."""
         survey, narrowed = self.priors.survey, np.array(self.priors.narrowed)
         if survey is None or not narrowed.any():
-            return coefficients
+            return coefficients + self._log_share(coefficients)
         values = self.values_of(coefficients)
         free = ranges.unconstrain(values, survey.lower, survey.upper, 0.1 / self.scale)
-        return jnp.where(narrowed, free, coefficients)
+        position = jnp.where(narrowed, free, coefficients)
+        return (
+            position if self.last is None else position + self._log_share(self.decode(position)[0])
+        )

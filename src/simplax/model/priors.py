@@ -69,6 +69,8 @@ class Priors(eqx.Module):
     """Whether the prior's support is narrower than the parameter's range."""
     survey: Survey | None
     """Arrays over all parameters, with NaN for spare peaks; None where there is no prior at all."""
+    paper: "Priors | None" = None
+    """For a growth curve, any prior of `curve.beta`."""
 
     @classmethod
     def arrange(cls, priors: Mapping[int, Prior], scales: Sequence[Scale]) -> "Priors":

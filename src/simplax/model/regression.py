@@ -1,6 +1,7 @@
 """A distributional regression as a target."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from simplax import special
+from simplax.families.base import Family
 from simplax.model import starts
 from simplax.model.coding import Coding, Vector
 from simplax.model.layout import Data, Design, Layout
@@ -89,6 +91,7 @@ class Regression(Target):
     choices: Int[Array, " parameters"] | None
     units: Float[Array, " parts"]
     """For each predictor, the unit of its default priors."""
+    blur: Float[Array, ""] | None = None
 
     @property
     def layout(self) -> Layout:
@@ -100,6 +103,28 @@ class Regression(Target):
         return self
 
     @property
+    def kernel(self) -> Family:
+        return self.layout.family.blurred(self.blur)
+
+    @property
+    def kinked(self) -> bool:
+        return self.layout.family.kinked
+
+    def blurred(self, width: Any) -> "Regression":
+        return replace(self, blur=width)
+
+    def information(self, position: Position) -> Array:
+        """Fisher's, for Laplace errors: 1 for each row's log scale, and for its location in scales."""
+
+        def laws(at: Position) -> Array:
+            coordinates = self.layout.family.plain(*self.layout.coordinates(self.predictors(at)))
+            return jnp.stack([jnp.where(self._real, own, 0) for own in coordinates])
+
+        location, scale = jax.jacfwd(laws)(position)
+        location *= jnp.exp(-laws(position)[1])[:, None]
+        return location.T @ location + scale.T @ scale
+
+    @property
     def _real(self) -> Bool[Array, " rows"]:
         return jnp.arange(self.data.working.size) < self.data.length
 
@@ -107,7 +132,7 @@ class Regression(Target):
         return self.layout.predictors(self.data.designs, self.coding.decode(position)[0])
 
     def _log_densities(self, response: Any, predictors: Sequence[Array]) -> Array:
-        return self.layout.family.log_density(response, *self.layout.coordinates(predictors))
+        return self.kernel.log_density(response, *self.layout.coordinates(predictors))
 
     @property
     def row_weights(self) -> Float[Array, " rows"]:
@@ -130,7 +155,18 @@ class Regression(Target):
         mean, sd = self.defaults
         normal = -(((coefficients - mean) / sd) ** 2 + special.LOG_2PI) / 2 - jnp.log(sd)
         priors = self.coding.priors
-        return jnp.where(priors.given, priors.log_densities(values), normal - log_slopes).sum()
+        logs = jnp.where(priors.given, priors.log_densities(values), normal - log_slopes)
+        if priors.paper is not None:
+            # The prior of the paper's beta takes the place of the inflection's.
+            _, log_beta, log_rate = self._curve.paper(self.layout.link(values))
+            own = priors.paper.log_densities(jnp.exp(log_beta)[None])[0] + log_beta + log_rate
+            logs = logs.at[2].set(own)
+        return logs.sum()
+
+    @property
+    def _curve(self) -> Any:
+        family: Any = self.layout.family
+        return family.curve
 
     def constrain(self, position: Position) -> tuple[Vector, Scalar]:
         _, values, log_slopes = self.coding.decode(position)
@@ -163,6 +199,10 @@ class Regression(Target):
             )
         return self.coding.position_of(start)
 
+    def guess_at(self, position: Position) -> Vector:
+        """The entry of `guesses` that starts at a position, which may go on to group terms."""
+        return self.coding.decode(position[: self.layout.dimension])[0]
+
     def simulate(self, key: PRNGKeyArray, position: Position) -> Float[Array, " rows"]:
         return self.sample(key, self.predictors(position))
 
@@ -176,20 +216,29 @@ class Regression(Target):
 
     def on_boundary(self, position: Position, precision: Array) -> Bool[Array, ""]:
         coordinates = self.layout.coordinates(self.predictors(position))
-        spreads = zip(self.layout.parts[1:], coordinates[1:], self.guesses.raw_spread, strict=True)
+        first = self.layout.family.locations
+        spreads = zip(
+            self.layout.parts[first:], coordinates[first:], self.guesses.raw_spread, strict=True
+        )
         gains = [part.parameter.sharpness * (at - raw) for part, at, raw in spreads]
         # Either all rows are fitted exactly, or some are, far more closely than the rest.
         extents = [jnp.maximum(gain.max(), 2 * (gain.max() - gain.min())) for gain in gains]
         exact = jnp.max(jnp.array(extents)) > starts.SHARPEST
-        return exact | self._separated(precision) if self.layout.family.masses else exact
+        family = self.layout.family
+        names = [*family.masses.values(), *["mu"] * family.location_moves_masses]
+        names += [
+            each.name
+            for each in family.parameters
+            if each.prior_sd or (each.name == "shape" and first > 1)
+        ]
+        return exact | self._separated(precision, names) if names else exact
 
-    def _separated(self, precision: Array) -> Bool[Array, ""]:
-        """Whether some rows' probability of a bound has run to 0 or 1, as for a level without any.
+    def _separated(self, precision: Array, names: list[str]) -> Bool[Array, ""]:
+        """Whether a mass or a shape has run to the end of its range in some rows.
 
         The climb then ends where the information in some direction has all but vanished.
         """
-        family, weights = self.layout.family, self.row_weights
-        names = [*family.masses.values(), *["mu"] * family.location_moves_masses]
+        weights = self.row_weights
         places: list[int] = []
         grams = []
         for part, design, where in zip(
@@ -205,6 +254,8 @@ class Regression(Target):
     def total_log_likelihood(
         self, positions: Float[Array, "dimension draws"]
     ) -> Float[Array, " draws"]:
+        if self.layout.family.tabulated:
+            return lax.map(self.summed_log_likelihood, positions.T)
         coefficients = jax.vmap(lambda at: self.coding.decode(at)[0], 1, 1)(positions)
 
         def logs(response: Any, designs: tuple[Design, ...]) -> Array:
@@ -213,9 +264,11 @@ class Regression(Target):
         return sum_over_rows(logs, self.response, self.data, positions.shape[1])
 
     def expand_log_likelihood(self, position: Position) -> Expansion:
+        if self.layout.family.tabulated:
+            return super().expand_log_likelihood(position)
         # Differentiating by predictor costs the same however many coefficients there are.
         columns = [design.columns for design in self.data.designs]
-        parts = range(len(columns))
+        parts = [k for k, own in enumerate(columns) if len(own)]
         logs, first, weights = self.derivatives(self.predictors(position), parts)
         upper = {(j, k): -(columns[j] * weights[j, k]) @ columns[k].T for j, k in weights if j <= k}
         hessian = jnp.block(
@@ -223,7 +276,7 @@ class Regression(Target):
         )
         gradient = jnp.concatenate([columns[k] @ first[k] for k in parts])
         value = logs @ jnp.ones_like(logs)
-        if not any(self.coding.priors.narrowed):
+        if self.coding.direct:
             return Expansion(value, gradient, hessian)
 
         def quadratic(at: Position) -> Scalar:

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from simplax import runtime
+from simplax.families.links import REAL
 from simplax.model import ranges
 from simplax.model.coding import Coding, Vector
 from simplax.model.layout import Data, Design, Layout, Part
@@ -24,6 +25,10 @@ Rows = Float[Array, " rows"]
 
 SHARPEST = 50.0
 """A log-precision this far above the raw response's is rounding error: an exact fit."""
+SLOPE_SD, LEVEL_SD = 2.5, 5.0
+"""Of the default priors, in units."""
+_REWEIGHTINGS = 8
+_CLUSTERS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 _TILT = 1.5
 _MAX_TILTED_COLUMNS = 8
 _TILT_GAIN = 0.35
@@ -39,7 +44,7 @@ def row_weights(data: Data) -> Rows:
 def gram_inverse(columns: Array, weights: Rows) -> Array:
     """The inverse of X'WX; NaN or huge where the columns are dependent."""
     gram = (columns * weights) @ columns.T
-    if len(gram) == 1:
+    if len(gram) <= 1:
         return 1 / gram
     factor = lax.linalg.cholesky(gram, symmetrize_input=False)
     return jax.scipy.linalg.cho_solve((factor, True), jnp.eye(len(gram)))
@@ -64,6 +69,32 @@ class Guesses(NamedTuple):
     """The spread's coordinates if the location were the same in every row."""
 
 
+class Outline(NamedTuple):
+    guesses: Guesses
+    centre: Vector
+    """The coefficients around which the default priors lie."""
+    units: list[Array]
+    """Of the location's default priors, or of those of each parameter of its curve."""
+
+
+def outline(layout: Layout, data: Data, inverses: list[Array]) -> Outline:
+    guesses, weights = guess(layout, data, inverses), row_weights(data)
+    rough = layout.family.guess_location(data.working, weights)
+    spread = jnp.sqrt(weights @ (rough - weights @ rough) ** 2)
+    unit = spread if layout.parts[0].parameter.scale == REAL else jnp.maximum(spread, 1)
+    return Outline(guesses, guesses.coefficients[0], [unit])
+
+
+def at_clusters(
+    layout: Layout, data: Data, first: Vector, level: Vector
+) -> Float[Array, "5 parameters"]:
+    """The first guess, moved to some quantiles of its residuals, and with a smaller scale."""
+    fitted = layout.coordinates(layout.predictors(data.designs, first))[0]
+    ordered = jnp.sort(jnp.where(row_weights(data) > 0, data.working - fitted, jnp.inf))
+    shifts = ordered[(_CLUSTERS * data.length).astype(int), None]
+    return first + level * jnp.where(layout.owners == 0, shifts, -1.5 * (layout.owners == 1))
+
+
 def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
     family, (location, *spreads) = layout.family, layout.parts
     weights = row_weights(data)
@@ -82,6 +113,10 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
         heft = tilt * precision
         solution = gram_inverse(columns, heft) @ (columns @ (heft * (rough - known)))
         return tilt, heft, known + solution @ columns
+
+    if family.redescends:
+        for _ in range(_REWEIGHTINGS):
+            precision = family.refine_location(data.working, least_squares(0 * rough)[2])[1]
 
     def complete(log_weight: Rows, tilt: Rows, fitted: Rows) -> Vector:
         coordinates = [fitted]
@@ -102,11 +137,12 @@ def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
         ]
         return jnp.concatenate(coefficients)
 
-    # The cauchit link forgives outliers, so its own covariates can split the likelihood too.
+    # Where outliers are forgiven, the location's own covariates can split the likelihood too.
+    forgiving = location.link.name == "cauchit" or family.redescends
     suspects = [
         design.columns[column]
         for part, design in zip(layout.parts[::-1], data.designs[::-1], strict=True)
-        if part.parameter.sharpness or (part is location and part.link.name == "cauchit")
+        if part.parameter.sharpness or (part is location and forgiving)
         for column in range(part.intercept, part.size)
     ][:_MAX_TILTED_COLUMNS]
     tilts = [sign * _TILT * jnp.clip(column, -3, 3) for column in suspects for sign in (1, -1)]
@@ -156,9 +192,13 @@ def prior_start(
 
     # Unless the spread widens to fit the moved location, the climb returns to the data's mode.
     def spread(coefficients: Vector) -> Array:
-        fitted = layout.coordinates(layout.predictors(data.designs, coefficients))[0]
-        fitted = jnp.broadcast_to(fitted, data.working.shape)
-        return jnp.stack([0, *layout.family.guess_spread(data.working, fitted, row_weights(data))])
+        family, at = (
+            layout.family,
+            layout.coordinates(layout.predictors(data.designs, coefficients)),
+        )
+        fitted = jnp.broadcast_to(family.plain(*at)[0], data.working.shape)
+        rest = family.guess_spread(data.working, fitted, row_weights(data))
+        return jnp.stack([*[0] * family.locations, *rest])
 
     before, after = jax.vmap(spread)(jnp.stack([first, start]))
     change = jnp.nan_to_num(after - before, posinf=0, neginf=0)

@@ -8,6 +8,7 @@ that compete with the effects are measured in their own conditional sd.
 This only changes variables. The density is exact, however poor the expansion.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -73,10 +74,11 @@ class Whitened(LatentTarget):
         mixed, quadratic, groups = self.mixed, self.quadratic, self.mixed.groups
         change = mixed.regression.coding.decode(mixed.fixed(position))[0] - quadratic.coefficients
         half = jnp.exp(jnp.clip((quadratic.sharpening * change).sum(), -20, 20) / 2)
-        halves = tuple(jnp.where(np.array(own) == 0, half, 1)[:, None] for own in groups.parts)
+        count = mixed.layout.family.locations
+        halves = tuple(jnp.where(np.array(own) < count, half, 1)[:, None] for own in groups.parts)
         roots = mixed.roots(position)
         lower = factor(groups, quadratic.information, jax.tree.map(jnp.multiply, halves, roots))
-        each = jnp.where(mixed.regression.layout.owners == 0, half**2, 1)
+        each = jnp.where(mixed.regression.layout.owners < count, half**2, 1)
         return roots, jax.tree.map(jnp.square, halves), each, lower
 
     def _precision(self, roots: Roots, each: Array, lower: Factor) -> Array:
@@ -184,7 +186,7 @@ def _expand(mixed: Mixed, anchor: Position) -> _Quadratic:
             designs[part]
         )
 
-    steady = varying == [0]
+    steady = max(varying) < layout.family.locations
     sharpening = [
         steady * part.canonical * part.parameter.sharpness * (columns @ regression.row_weights)
         for part, columns in zip(layout.parts, designs, strict=True)
@@ -213,6 +215,7 @@ def whiten(mixed: Mixed, anchor: Position, clones: Array, capacity: int) -> Whit
         cluster + groups.clusters * jnp.arange(capacity, dtype=cluster.dtype)[:, None]
     ).ravel()
     count, quadratic = capacity * groups.clusters, _expand(mixed, anchor)
-    target = Whitened(cluster, count, mixed, anchor, quadratic, prior, prior, clones, capacity)
+    exact = replace(mixed, regression=mixed.regression.blurred(None))
+    target = Whitened(cluster, count, exact, anchor, quadratic, prior, prior, clones, capacity)
     roots, _, each, lower = target._sharpened(anchor)
     return eqx.tree_at(lambda t: t.anchor_precision, target, target._precision(roots, each, lower))

@@ -1,12 +1,17 @@
 """A fit in words: its facts, its priors and its notes."""
 
+import re
+
 import numpy as np
 
+from simplax.assess.derived import extended
+from simplax.curves import PAPER
 from simplax.errors import Status
-from simplax.families.links import Scale
+from simplax.families.links import POSITIVE, Scale
 from simplax.formula.coder import Coder
 from simplax.formula.components import indexed
 from simplax.formula.group_priors import TermNames
+from simplax.formula.plateau import UNBOUNDED
 from simplax.inference.methods import ML
 from simplax.mixture.collapse import COLLAPSE
 from simplax.mixture.priors import RATE_SHAPE, SHAPE
@@ -20,6 +25,8 @@ _REMEDIES = {
     Status.BOUNDARY: "A standard error means little at an edge; a profile interval says more.",
     Status.UNIDENTIFIED: "The data cannot tell some parameters apart. Drop a term.",
 }
+_CUT = 1.3
+"""A half-normal law has its median 1.1 sds from its edge, and a flat one 1.7."""
 _PILED = 0.05
 """With this much probability at the largest k, the limit shapes the posterior."""
 
@@ -31,6 +38,8 @@ def warning(status: Status, reason: str, bayesian: bool) -> str:
             "Share the spread among the components, give it a prior that keeps it from zero, or "
             "set the tied rows aside."
         )
+    elif reason == UNBOUNDED:
+        remedy = "The curve has not levelled off. Add later rows, or give the asymptote a prior."
     elif status == Status.BOUNDARY and bayesian:
         remedy = "Its estimate rests on its prior. Set that prior, or leave the mass out."
     return f"The fit is {status}: {reason}. {remedy}"
@@ -45,7 +54,7 @@ def facts(outcomes: Outcomes, index: int, seed: int) -> dict[str, str]:
         if part.parameter.meaning != "odds" or len(specification.family.masses) == 1
         else f"log odds of {part.parameter.name} against the interior"
         for part in outcomes.coder.stated.parts
-        if not part.constant
+        if part.size and not part.constant
     ]
     result = {
         "Family": str(specification.family) + (f", with {' and '.join(links)}" if links else ""),
@@ -63,7 +72,11 @@ def facts(outcomes: Outcomes, index: int, seed: int) -> dict[str, str]:
         result["Method"] = f"MCMC ({sampler}), {chains} chains of {draws} draws, seed {seed}"
     elif not outcomes.bayesian:
         if isinstance(method, ML):
-            rule = "grid" if outcomes.coder.components else method.integration
+            rule = (
+                "grid"
+                if outcomes.coder.components or specification.family.kinked
+                else method.integration
+            )
             name = "maximum likelihood" + f" ({rule})" * bool(sizes)
         else:
             run = ~np.isnan(outcomes.cloned[index, :, 0, 0])
@@ -131,11 +144,29 @@ def priors(outcomes: Outcomes, index: int) -> dict[str, str]:
             for component in range(coder.components.family.size if coder.components else 0):
                 if (own := indexed(name, component)) in given:
                     texts[own] = _given(given[own], scale)
+    if PAPER[1] in given:
+        texts[PAPER[1]] = _given(given[PAPER[1]], POSITIVE)
     if coder.jumps:
         texts["k"] = given["k"].text if "k" in given else "uniform (default)"
     for names, where in zip(coder.group_terms, stated.term_slices, strict=True):
         texts |= _term_priors(coder, names, sds[where])
     return texts | outcomes.lost_priors
+
+
+def _piles(coder: Coder, draws: np.ndarray) -> list[str]:
+    """Where a prior cuts a posterior off at about its peak, or before it."""
+    found, priors = [], coder.specification.priors
+    scales = [*coder.layout.scales, *[POSITIVE] * len(PAPER)]
+    for name, scale, own in zip(coder.reported, scales, extended(coder, draws), strict=False):
+        prior = priors.get(name, priors.get(re.sub(r"^(\w+)\[\d+\]", r"\1", name)))
+        if isinstance(prior, Prior):
+            found += [
+                f"The posterior of {name} is piled against its prior's bound of {end:g}, so that "
+                "bound shapes the estimate."
+                for end in prior.survey(scale)[:2]
+                if scale.lower < end < scale.upper and abs(np.median(own) - end) < _CUT * own.std()
+            ]
+    return found
 
 
 def notes(outcomes: Outcomes, index: int) -> list[str]:
@@ -157,6 +188,8 @@ def notes(outcomes: Outcomes, index: int) -> list[str]:
                 f"{outcomes.coder.names[place]} is {chance:.2f}, and no larger k is allowed, "
                 "so the limit shapes the posterior. Raise it, or give k a prior that falls."
             )
+    if outcomes.draws[index] is not None and not outcomes.coder.jumps:
+        found += _piles(outcomes.coder, outcomes.draws[index])
     if specification.priors and isinstance(outcomes.method, ML):
         found.append("Maximum likelihood does not use the model's priors.")
     return found

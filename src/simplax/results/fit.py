@@ -24,6 +24,7 @@ from simplax.assess.fitted import Fitted, Scene
 from simplax.assess.grouped import require_groups, view_of
 from simplax.assess.predict import predict, predict_response, predictive
 from simplax.assess.quantities import Quantity
+from simplax.curves import Custom
 from simplax.errors import FitWarning, Status, probability
 from simplax.formula import frames
 from simplax.inference.bridge import Evidence
@@ -70,7 +71,7 @@ class Fit:
         "profile" or "bootstrap" for ML.
         """
         columns = summaries.columns(self._outcomes, np.array([self._index]), level, interval)
-        index = pd.Index(self._coder.names, name="parameter")
+        index = pd.Index(self._coder.reported, name="parameter")
         return pd.DataFrame({name: values[0] for name, values in columns.items()}, index)
 
     @property
@@ -157,6 +158,12 @@ class Fit:
     ) -> pd.DataFrame:
         """The response's "density", "cdf" or "exceedance" at each value, averaged over the rows."""
         return predictive(self._fitted.scene(data, groups), at, what, probability("level", level))
+
+    def probability(
+        self, parameter: str, *, above: float | None = None, below: float | None = None
+    ) -> pd.Series:
+        """The posterior probability that a parameter is in a range, with its Monte Carlo error."""
+        return summaries.probability_of(self._fitted, parameter, above, below)
 
     def membership(self, data: frames.Table = None) -> pd.DataFrame:
         """For each row of a mixture, the probability that it came from each component."""
@@ -342,9 +349,12 @@ class Fit:
         return self._report().html()
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Open a fit that `Fit.save` wrote. Nothing in the file is run as code."""
+def load(path: str | os.PathLike[str], *, curve: Custom | None = None) -> Fit:
+    """Open a fit that `Fit.save` wrote. Nothing in the file is run as code.
+
+    So a fit of a custom curve needs that `curve` again.
+    """
     from simplax.results import saving
 
-    outcomes, seed = saving.load(path)
+    outcomes, seed = saving.load(path, curve)
     return Fit(outcomes, 0, seed)

@@ -1,14 +1,15 @@
 """The fits of one model to many data sets."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from simplax.assess import criteria, evidence, summaries
-from simplax.errors import listed
+from simplax.assess.empirical_priors import match
+from simplax.errors import Status, listed
 from simplax.outcomes import Outcomes
 from simplax.results.fit import Fit
 
@@ -48,7 +49,7 @@ class Fits:
 
     def summary(self, level: float = 0.95, interval: str | None = None) -> pd.DataFrame:
         """A long table: `replicate`, `parameter`, the columns of `Fit.summary`, and `status`."""
-        names = self._outcomes.coder.names
+        names = self._outcomes.coder.reported
         columns = summaries.columns(self._outcomes, np.arange(len(self)), level, interval)
         return pd.DataFrame(
             {
@@ -74,6 +75,21 @@ class Fits:
         """For each data set, its log and Monte Carlo error, as `Fit` gives them."""
         found = evidence.marginal_likelihood(self._outcomes, np.arange(len(self)), method)
         return pd.DataFrame(found._asdict(), self.labels)
+
+    def empirical_priors(self, laws: Mapping[str, str], *, leave_out: Any = None) -> dict[str, str]:
+        """Priors with the mean and variance of these fits' estimates, for `Model(priors=...)`.
+
+        `laws` gives each parameter "Normal", "LogNormal", "Gamma", "InverseGamma" or, for an sd
+        whose square is to be inverse gamma, "GammaPrecision". Only `ok` fits count. `leave_out`
+        is the label, or a list of them, of the data that the priors will be used on.
+        """
+        left = (
+            [] if leave_out is None else leave_out if isinstance(leave_out, list) else [leave_out]
+        )
+        kept = self._outcomes.status == Status.OK
+        kept[[self[label]._index for label in left]] = False
+        found = summaries.columns(self._outcomes, np.flatnonzero(kept), self._outcomes.level, None)
+        return match(pd.DataFrame(found["estimate"], columns=self._outcomes.coder.reported), laws)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in Counter(self.status).items())

@@ -10,6 +10,7 @@ from jaxtyping import Float
 from xarray.core import indexing
 
 from simplax.assess import criteria, simulation
+from simplax.assess.derived import extended
 from simplax.assess.fitted import Fitted, check_size
 from simplax.assess.grouped import Grouped
 from simplax.assess.propagation import row_blocks
@@ -61,7 +62,7 @@ def _variables(coder: Coder) -> Variables:
     else:
         found = {
             name: (np.r_[where], {f"{name}_term": terms}) if terms else (where.start, {})
-            for (name, terms), where in zip(coder.terms.items(), coder.layout.slices, strict=True)
+            for (name, terms), where in zip(coder.terms.items(), coder.layout.slices, strict=False)
         }
     for place in range(len(coder.layout.owners), coder.layout.dimension):
         kind, _, term = coder.names[place][:-1].partition("(")
@@ -79,6 +80,8 @@ def parameters(coder: Coder, draws: Draws) -> xr.Dataset:
         name: xr.DataArray(values.take(places, axis=-1), axes, (*_SAMPLE, *axes))
         for name, (places, axes) in _variables(coder).items()
     }
+    extra = zip(coder.reported[len(draws) :], extended(coder, draws)[len(draws) :], strict=True)
+    variables |= {name.replace(".", "_"): xr.DataArray(own, dims=_SAMPLE) for name, own in extra}
     return xr.Dataset(variables, _sample_coordinates(*draws.shape[1:]))
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
+from simplax.curves import Custom
 from simplax.errors import DataError, ModelError, Status, to_table
 from simplax.formula import limits
 from simplax.formula.coder import Coder
@@ -96,7 +97,7 @@ def save(outcomes: Outcomes, index: int, seed: int, path: str | os.PathLike[str]
     write_whole(Path(path), lambda partial: tree.to_netcdf(partial, engine="h5netcdf"))
 
 
-def load(path: str | os.PathLike[str]) -> tuple[Outcomes, int]:
+def load(path: str | os.PathLike[str], curve: Custom | None = None) -> tuple[Outcomes, int]:
     """The outcomes of one fit, and its seed."""
     with open(path, "rb") as stream:
         try:
@@ -108,7 +109,14 @@ def load(path: str | os.PathLike[str]) -> tuple[Outcomes, int]:
                         "Upgrade simplax."
                     )
                 limits.require_bytes(tree.nbytes, "Unpacked, it")
-                return _restore(json.loads(tree.attrs["simplax_fit"]), tree)
+                record = json.loads(tree.attrs["simplax_fit"])
+                if curve is not None:
+                    if json.dumps(getattr(curve, "table", 0)) != json.dumps(
+                        record["model"].get("curve")
+                    ):
+                        raise DataError("It is not a fit of the given curve.")
+                    record["model"]["curve"] = curve
+                return _restore(record, tree)
         except (DataError, ModelError) as error:
             raise DataError(f"Cannot load {path}. {error}") from None
         except (

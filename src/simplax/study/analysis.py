@@ -5,14 +5,14 @@ import pandas as pd
 
 from simplax import runtime
 from simplax.assess import criteria, summaries
+from simplax.curves import as_curve
 from simplax.errors import ModelError, check_names, number, to_table, unknown
 from simplax.families import as_family
 from simplax.formula import checks
 from simplax.formula.datasets import Datasets
 from simplax.formula.specification import Specification
 from simplax.inference.methods import MCMC, ML, as_method
-from simplax.mixture.sampling import require_method
-from simplax.outcomes import Outcomes
+from simplax.outcomes import Outcomes, require_method
 from simplax.study.inheritance import inherited
 from simplax.study.settings import Settings, check_keys, named, section
 from simplax.study.truth import Truth, as_list, describe_model
@@ -25,16 +25,18 @@ class Analysis:
 
     def __init__(self, name: str, settings: Settings, truth: Truth) -> None:
         self.name, self.truth = name, truth
-        check_keys(settings, f"[fits.{name}]", _VALUES, _TABLES, ["method", "family"])
+        check_keys(settings, f"[fits.{name}]", _VALUES, _TABLES, ["method", "family", "curve"])
         self.method = as_method(named(settings, "method", "mcmc"))
         self.interval = settings.get("interval")
         summaries.interval_name(self.interval, isinstance(self.method, MCMC))
         true = truth.specification
-        family = as_family(named(settings, "family", true.family))
+        family = as_family(named(settings, "family", true.errors))
+        curve = named(settings, "curve", true.curve)
+        curve = None if curve in (None, "none") else as_curve(curve)
         true_scales = {parameter.name: parameter.scale for parameter in true.family.stated}
         links = {
             p.name: true.links[p.name].name
-            for p in family.stated
+            for p in ((*curve.parameters, *family.stated[1:]) if curve else family.stated)
             if true_scales.get(p.name) == p.scale
         }
         stated = as_list(settings.get("formula", true.formulas))
@@ -46,7 +48,7 @@ class Analysis:
             section(settings, "priors"),
             bounds,
         )
-        specification = Specification(*arguments)
+        specification = Specification(*arguments, curve=curve)
         check_names(
             f"response of the fit {name!r}", specification.response.columns, [truth.response]
         )
@@ -58,19 +60,18 @@ class Analysis:
         if family.bounded and true.family.bounded and same_response:
             specification = Specification(*arguments, response="logit")
         self.coder = truth.code(specification, self.method if isinstance(self.method, ML) else None)
-        if self.coder.components:
-            require_method(self.coder.components.layout, self.method)
+        require_method(self.coder, self.method)
         if not isinstance(self.method, ML):
             self.coder.priors  # noqa: B018 (a prior that cannot be used is refused before any run)
 
-        names = self.coder.names
+        names = self.coder.reported
         targets, nulls = section(settings, "targets"), section(settings, "null")
         check_names("parameter in targets", targets, names)
         check_names("parameter in null", nulls, names)
         truths = inherited(truth, self.coder) if same_response else {}
         truths |= {name: _target(name, target, truth) for name, target in targets.items()}
         # No interval for an sd can be relied on to hold 0, so an sd has no usual null.
-        scales = () if self.coder.jumps else zip(names, self.coder.layout.scales, strict=True)
+        scales = () if self.coder.jumps else zip(names, self.coder.layout.scales, strict=False)
         tested = {name: 0.0 for name, scale in scales if "." in name and scale.lower < 0}
         tested |= {name: number(f"null.{name}", value) for name, value in nulls.items()}
         self.description = {

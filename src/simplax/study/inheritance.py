@@ -7,7 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from simplax import runtime
+from simplax.assess.derived import extended
+from simplax.curves import PAPER
+from simplax.families import Normal
 from simplax.families.links import IDENTITY
+from simplax.families.symmetric import Symmetric
 from simplax.formula.coder import Coder
 from simplax.mixture.relabel import numbering, permuted
 from simplax.study.truth import Truth
@@ -20,11 +24,18 @@ def inherited(truth: Truth, fitted: Coder) -> dict[str, float]:
         return _of_mixtures(truth, fitted)
     found: dict[str, float] = {}
     families = true.layout.family, fitted.layout.family
-    if len({(family.name, family.interior.name, *family.masses) for family in families}) > 1:
+    models = true.specification, fitted.specification
+    if models[0].curve != models[1].curve:
         return {}
-    for place, (true_part, part) in enumerate(
-        zip(true.layout.parts, fitted.layout.parts, strict=True)
-    ):
+    pairs = list(zip(true.layout.parts, fitted.layout.parts, strict=False))
+    if len({(family.name, family.interior.name, *family.masses) for family in families}) > 1:
+        # Symmetric errors of any law have the same centre.
+        if not all(isinstance(model.errors, Normal | Symmetric) for model in models):
+            return {}
+        pairs = pairs[: families[0].locations]
+    elif families[0].name == "stable" and models[0].errors != models[1].errors:
+        return {}
+    for place, (true_part, part) in enumerate(pair for pair in pairs if pair[1].size):
         name = part.parameter.name
         if true_part.parameter != part.parameter or _offsets(true, name) != _offsets(fitted, name):
             continue
@@ -56,6 +67,9 @@ def inherited(truth: Truth, fitted: Coder) -> dict[str, float]:
         for term, full in zip(terms, fitted.names[fitted.layout.slices[place]], strict=True):
             if math.isfinite(values.get(term, math.nan)):
                 found[full] = values[term]
+    if fitted.derived and found.keys() >= set(fitted.names[: families[1].locations]):
+        own = np.array([found.get(name, np.nan) for name in fitted.names])
+        found |= zip(PAPER, extended(fitted, own)[len(own) :].tolist(), strict=True)
     return found
 
 

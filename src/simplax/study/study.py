@@ -238,7 +238,7 @@ class Study:
         self, condition: Condition, fit: Analysis, replicates: np.ndarray, outcomes: Outcomes
     ) -> pa.Table:
         """One row for each replicate and parameter."""
-        names = outcomes.coder.names
+        names = outcomes.coder.reported
         rows = len(replicates) * len(names)
         absent = np.full(rows, np.nan)
         columns = summaries.columns(outcomes, np.arange(len(replicates)), self.level, fit.interval)

@@ -32,7 +32,7 @@ _VALUES, _TABLES = (
     ("formula", "bounds", "n", "group_size", "fixed"),
     ("links", "values", "covariates", "groups", "contamination"),
 )
-KEYS = (*_VALUES, *_TABLES, "family")
+KEYS = (*_VALUES, *_TABLES, "family", "curve")
 
 # Fresh covariates may fall outside the knots that a condition has frozen.
 _SPLINE = stateful_transform(functools.partial(basis_spline.__wrapped__, extrapolation="extend"))
@@ -102,7 +102,7 @@ class Truth:
 
     def __init__(self, settings: Settings, seed: int) -> None:
         self.settings, self._seed = settings, seed
-        check_keys(settings, "[truth]", _VALUES, _TABLES, ["family"])
+        check_keys(settings, "[truth]", _VALUES, _TABLES, ["family", "curve"])
         for key in ("formula", "family"):
             if named(settings, key) is None:
                 raise ModelError(f"The truth has no {key}. Set it under [truth] or in the grid.")
@@ -113,6 +113,7 @@ class Truth:
             named(settings, "family"),
             section(settings, "links"),
             bounds=settings.get("bounds"),
+            curve=named(settings, "curve"),
         )
         self.response = specification.response.text
         if (
@@ -236,7 +237,7 @@ class Truth:
         if specification.groupings:
             membership = Membership(specification.groupings, frame, np.array([self.n]))
             membership.require_small_border(coder.layout)
-            if method is not None and not coder.components:
+            if method is not None and not (coder.components or coder.layout.family.kinked):
                 rule = Rule(method.integration, method.points)
                 rule.settled(membership.crossed, coder.layout.varying_parts)
         return coder
