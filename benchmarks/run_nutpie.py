@@ -50,7 +50,7 @@ def compile_model():
             a = mean * phi
             logs = pt.gammaln(phi) - pt.gammaln(a) - pt.gammaln(phi - a)
             logs += a * data["log_y"] + (phi - a) * data["log1m_y"]
-        pm.Potential("y", logs.sum())
+        pm.Potential("likelihood", logs.sum())
     # Without dispersed starts, no chain of a curve begins on a plateau of the likelihood.
     options = {"jitter_rvs": set()} if workload == "W7" else {}
     return nutpie.compile_pymc_model(model, backend="numba", **options)

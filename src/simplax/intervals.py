@@ -8,9 +8,17 @@ from jaxtyping import Float
 from scipy.special import expit, logit, ndtri
 
 from simplax.diagnostics import sorted_quantile
-from simplax.families.links import CORRELATION, POSITIVE, REAL, UNIT, Scale
+from simplax.families.links import CORRELATION, POSITIVE, REAL, SKEWNESS, STABILITY, UNIT, Scale
 
 Ends = tuple[np.ndarray, np.ndarray]
+
+
+def _between(low: float, high: float) -> tuple[Callable[..., np.ndarray], ...]:
+    return (
+        lambda value: np.log((value - low) / (high - value)),
+        lambda line: high - (high - low) * expit(-line),
+        lambda value: 1 / (value - low) + 1 / (high - value),
+    )
 
 
 _MAPS: dict[Scale, tuple[Callable[..., np.ndarray], ...]] = {
@@ -18,6 +26,7 @@ _MAPS: dict[Scale, tuple[Callable[..., np.ndarray], ...]] = {
     POSITIVE: (np.log, np.exp, np.reciprocal),
     UNIT: (logit, expit, lambda value: 1 / (value * (1 - value))),
     CORRELATION: (np.arctanh, np.tanh, lambda value: 1 / (1 - value**2)),
+    **{scale: _between(scale.lower, scale.upper) for scale in (STABILITY, SKEWNESS)},
 }
 
 

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from simplax import inference, intervals, runtime
+from simplax.buckle import Buckle
 from simplax.curves import Sigmoid
 from simplax.diagnostics import Statistics
 from simplax.errors import USABLE, ModelError, Status, listed
 from simplax.formula import plateau
 from simplax.formula.coder import Coder
 from simplax.formula.datasets import Datasets
+from simplax.inference.ladder import Ladder, plain_search
 from simplax.inference.methods import MCMC, ML, DataCloning, Method
 from simplax.mixture import collapse, sampling
 from simplax.mixture.build import build_mixture
@@ -33,7 +35,10 @@ def without_spare(groups: Groups, counts: np.ndarray, effects: np.ndarray) -> np
 
 def require_method(coder: Coder, method: Method) -> None:
     """Refuse a method that this model does not have, before any work."""
-    if coder.components:
+    if isinstance(method, MCMC) and method.sampler == "buckle":
+        if coder.layout.family.name != "stable" or coder.layout.terms:
+            raise ModelError('sampler="buckle" is for the stable family, without group terms.')
+    elif coder.components:
         sampling.require_method(coder.components.layout, method)
     elif coder.layout.terms and coder.layout.family.kinked and isinstance(method, ML):
         require_rule(coder.layout, Rule(method.integration, method.points))
@@ -159,13 +164,14 @@ class Outcomes:
         self, index: np.ndarray, targets: Any, method: MCMC, keep: bool, progress: runtime.Progress
     ) -> None:
         coder = self.coder
+        usual = Ladder([Buckle()], search=plain_search) if method.sampler == "buckle" else None
         found = inference.sample(
             targets,
             method,
             self.streams[index],
             level=self.level,
             latent=keep and (isinstance(targets, Marginal) or coder.jumps),
-            ladder=sampling.ladder(targets, method) if coder.components else None,
+            ladder=sampling.ladder(targets, method) if coder.components else usual,
             progress=progress,
         )
         self._record(index, found)

@@ -111,6 +111,15 @@ class Target(eqx.Module):
         scores = jax.jacfwd(self.log_likelihood)(position)
         return scores.T @ scores
 
+    @property
+    def funnel(self) -> int:
+        """How many of the first coordinates spread in proportion to the noise, where that matters."""
+        return 0
+
+    def log_noise(self, position: Position) -> Scalar:
+        """A function of the coordinates after the `funnel`."""
+        raise NotImplementedError(f"{type(self).__name__} does not define log_noise.")
+
     def cloned(self, clones: Any, capacity: int) -> "Target":
         """The target of `clones` copies of the data. Any number up to `capacity` compiles once."""
         return Cloned(self, clones)

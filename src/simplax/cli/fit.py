@@ -44,7 +44,7 @@ def _active(text: str) -> dict[str, dict[str, int]]:
 
 
 def _family(options: argparse.Namespace) -> dict[str, Any]:
-    family = _given(name=options.family, quantile=options.quantile)
+    family = _given(name=options.family, quantile=options.quantile, form=options.form)
     if options.inflate:
         family = {"name": "inflated", "family": family, "at": options.inflate}
     mixture = _given(shared=options.shared, order_by=options.order_by, active=options.active)
@@ -67,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--inflate", type=int, nargs="+", choices=(0, 1), help="allow the lower or upper bound")
     add("--quantile", type=float, metavar="P", help="model this quantile, not the median")
     add("--curve", nargs=2, metavar=("NAME", "COLUMN"), help="such as gompertz day")
+    add("--form", help="of the stable family: S0 (the default), S1 or buckle")
     settings: Any = {"type": _setting, "action": "append", "default": []}
     add("--link", **settings, metavar="NAME=LINK", help="such as mu=cloglog; may be repeated")
     add("--prior", **settings, metavar="NAME=LAW", help='such as "mu.x=Normal(0, 1)"; likewise')
@@ -80,6 +81,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the fit").add_argument
     add("--seed", type=int, default=1, help="default: 1")
     add("--ess", type=int, help="the effective sample size to reach (default: 1000)")
+    add("--sampler", help="such as nuts, gibbs or buckle (default: auto)")
     add("--integration", help="of group effects by ML: laplace (the default), quadrature or qmc")
     add("--clones", type=int, nargs="+", metavar="K", help="the numbers of clones to run")
     add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
@@ -124,9 +126,8 @@ def _run(options: argparse.Namespace) -> int:
         response=options.response,
     )
     clones = options.clones and (options.clones if options.clones[1:] else options.clones[0])
-    method = as_method(
-        _given(name=options.method, ess=options.ess, integration=options.integration, clones=clones)
-    )
+    own = {name: getattr(options, name) for name in ("ess", "sampler", "integration")}
+    method = as_method(_given(name=options.method, clones=clones, **own))
     interval_name(options.interval, method.name == "mcmc")
     level = probability("level", options.level)
     if options.out:

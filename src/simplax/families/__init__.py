@@ -13,6 +13,7 @@ from simplax.families.mixture import Mixture
 from simplax.families.normal import Normal
 from simplax.families.ordered_beta import OrderedBeta
 from simplax.families.simplex import Simplex
+from simplax.families.stable import Stable
 from simplax.families.symmetric import Laplace, Logistic, StudentT
 from simplax.families.unit_weibull import UnitWeibull
 from simplax.families.weibull import Weibull
@@ -29,6 +30,7 @@ __all__ = [
     "Normal",
     "OrderedBeta",
     "Simplex",
+    "Stable",
     "StudentT",
     "UnitWeibull",
     "Weibull",
@@ -46,6 +48,7 @@ FAMILIES: dict[str, Any] = {
         Logistic,
         Laplace,
         StudentT,
+        Stable,
         Weibull,
         OrderedBeta,
         Inflated,

@@ -100,6 +100,8 @@ class Scale:
     @property
     def links(self) -> tuple[str, ...]:
         """The links that a parameter on this scale may have."""
+        if self in (STABILITY, SKEWNESS):
+            return (self.link.name,)
         return ("log", "sqrt", "identity") if self == POSITIVE else tuple(LINKS)
 
     def coordinate(self, link: Link, eta: Array) -> Array:
@@ -119,3 +121,16 @@ REAL = Scale(-math.inf, math.inf, IDENTITY)
 POSITIVE = Scale(0.0, math.inf, LOG)
 UNIT = Scale(0.0, 1.0, LOGIT)
 CORRELATION = Scale(-1.0, 1.0, Link("atanh", jnp.arctanh, jnp.tanh, lambda eta: eta * jnp.nan))
+
+
+def _between(lower: float, upper: float) -> Scale:
+    def forward(value: Array) -> Array:
+        return special.log((value - lower) / (upper - value))
+
+    def inverse(eta: Array) -> Array:
+        return upper - (upper - lower) * special.expit(-eta)
+
+    return Scale(lower, upper, Link("scaled_logit", forward, inverse, lambda eta: eta * jnp.nan))
+
+
+STABILITY, SKEWNESS = _between(0.1, 2.0), _between(-1.0, 1.0)

@@ -23,8 +23,6 @@ from simplax.programs import Program
 from simplax.target import LatentTarget, Position, Target, log_density
 
 _MAX_HMC_STEPS = 48
-_STARTING_MASS = 1e-4
-"""Chains start at every mode with at least this Laplace mass."""
 
 
 class Whitening(NamedTuple):
@@ -165,16 +163,13 @@ class _Chains:
         self._rung, self._targets, self._streams = rung, targets, streams
         self._blocks = 0
         size = len(active)
-        homes = (
-            np.arange(size)[:, None],
-            np.arange(chains) % (modes.mass > _STARTING_MASS).sum(1)[:, None],
-        )
+        homes: Any = modes.homes(chains)
         log_step = np.full(size, math.log(0.5))
         adaptation = log_step, log_step, np.ones(size, np.int64), np.zeros(size), log_step
         count = targets.cluster.shape[-1] if isinstance(targets, LatentTarget) else 0
         ones: Any = np.ones((size, chains, count))
-        position = np.concatenate([modes.position[homes], 0 * ones], axis=-1)
-        first: Any = position, Whitening(modes.curvature.factor[homes], ones), adaptation
+        position = np.concatenate([homes.position, 0 * ones], axis=-1)
+        first: Any = position, Whitening(homes.curvature.factor, ones), adaptation
         self._walkers: Any = Walkers._make(first)
         self._divergences = np.zeros(size, int)
         self.efficiency = np.full(size, 0.8)

@@ -15,6 +15,7 @@ from simplax.inference.independence import IndependenceChains
 from simplax.inference.methods import MCMC
 from simplax.inference.modes import Modes, find_modes, places_for, with_latent
 from simplax.inference.rung import Chains, Job, Rung, block_length
+from simplax.inference.stretching import stretch
 from simplax.target import IntegratedTarget, LatentTarget, Target
 
 Tidy = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -62,10 +63,17 @@ MIN_DRAWS = 1024
 """However little is asked for, the checks need this many draws to have any power."""
 
 
+def plain_search(targets: Target, active: np.ndarray) -> tuple[None, Modes]:
+    return None, find_modes(targets, active)
+
+
 def _search(targets: Target, active: np.ndarray) -> tuple[Target | None, Modes]:
     modes = find_modes(targets, active)
     if isinstance(targets, IntegratedTarget):
         return with_latent(targets, active, modes)
+    if targets.funnel:
+        stretched = stretch(targets, active, modes)
+        return stretched, find_modes(stretched, active)
     return None, modes
 
 

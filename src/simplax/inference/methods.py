@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from simplax.errors import ModelError, from_table, unknown, whole_number
 
-SAMPLERS = ("auto", "independence", "gibbs", "hmc", "nuts")
+SAMPLERS = ("auto", "independence", "gibbs", "hmc", "nuts", "buckle")
 INTEGRATIONS = ("laplace", "quadrature", "qmc")
 CLONE_SPAN, MAX_CLONES = 4, 1000
 
@@ -17,7 +17,7 @@ class MCMC:
 
     `sampler="auto"` climbs from independence Metropolis to HMC to NUTS, each replicate only as
     far as it needs. For a mixture, Gibbs allocation ("gibbs") is the second rung. Naming one of
-    them uses it alone.
+    them uses it alone. Stable errors also have "buckle", which "auto" never needs.
 
     >>> MCMC(ess=4000)
     MCMC(ess=4000, chains=4, sampler='auto')

@@ -14,7 +14,7 @@ from simplax.inference.newton import Peak, climb
 from simplax.programs import Program, brief_program
 from simplax.target import IntegratedTarget, LatentTarget, Target
 
-NEGLIGIBLE_MASS = 1e-6
+NEGLIGIBLE_MASS, _STARTING_MASS = 1e-6, 1e-4
 
 
 class Curvature(NamedTuple):
@@ -61,6 +61,11 @@ class Modes(NamedTuple):
         held = np.arange(count) < self.mass.shape[1]
         modes = runtime.take(self, (slice(None), np.where(held, np.arange(count), 0)))
         return modes._replace(mass=modes.mass * held)
+
+    def homes(self, chains: int) -> "Modes":
+        """For each chain, the mode that it starts at. They take turns at all that have any mass."""
+        count = np.maximum((self.mass > _STARTING_MASS).sum(axis=1, keepdims=True), 1)
+        return runtime.take(self, (np.arange(len(count))[:, None], np.arange(chains) % count))
 
     def matter(self, ess: int) -> np.ndarray:
         """Whether leaving each mode out would be worse than the Monte Carlo error at this ESS."""

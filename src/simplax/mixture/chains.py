@@ -16,12 +16,13 @@ from jaxtyping import Array, Float
 
 from simplax import runtime, special
 from simplax.inference import proposal as proposals
+from simplax.inference.dice import Dice
 from simplax.inference.modes import Modes
 from simplax.inference.proposal import Proposal
 from simplax.inference.rung import Job, block_length
+from simplax.inference.thinning import Series, ThinnedChains
 from simplax.mixture import jumps
 from simplax.mixture.collapse import COLLAPSE
-from simplax.mixture.dice import Dice
 from simplax.mixture.effects import Latent, Shifter
 from simplax.mixture.layout import MixtureLayout, Table
 from simplax.mixture.leaps import LEAPS, Leaper
@@ -34,10 +35,6 @@ from simplax.target import Target, log_density
 
 _MOST_THINNING, _MOST_WITH_LEAPS = 128, 24
 _ACCEPTANCE = 0.35
-_CORRELATION = 0.5
-"""Warm-up thins until successive draws are about this alike."""
-_REVIEW, _SLOW = 8, 8.0
-"""After every so many blocks, thinning doubles if so many draws are worth only one."""
 _HEATS = 3
 
 
@@ -205,43 +202,23 @@ def _begin(targets: Target, active: Array, seeds: Array) -> Walkers:
     return runtime.each(one, active, targets, seeds)
 
 
-@np.errstate(all="ignore")
-def _likeness(series: Float[np.ndarray, "replicates values chains steps"]) -> np.ndarray:
-    """The largest correlation of successive draws, about the mean of all chains."""
-    spread = series.var(axis=(2, 3))
-    return np.nan_to_num(1 - (np.diff(series) ** 2).mean(axis=(2, 3)) / (2 * spread)).max(axis=1)
-
-
-class GibbsChains:
+class GibbsChains(ThinnedChains):
     def __init__(self, job: Job, leaps: tuple[str, ...]) -> None:
         targets: Any = job.targets
-        active, size = job.active, len(job.active)
-        self._job, self._leaps, self._blocks = job, leaps, 0
-        self._recent: list[np.ndarray] = []
+        layout, active = targets.layout, job.active
+        super().__init__(job, _MOST_WITH_LEAPS if leaps and _can_leap(layout) else _MOST_THINNING)
+        self._leaps, self._collapsed = leaps, np.zeros(len(active), bool)
         self._proposal: Any = None
-        self.thin, self._collapsed = np.ones(size, int), np.zeros(size, bool)
-        self.efficiency = np.full(size, 0.3)
-        family = targets.layout.family
-        self._most = _MOST_WITH_LEAPS if leaps and _can_leap(targets.layout) else _MOST_THINNING
-        if family.unknown:
-            counts = np.linspace(family.size, family.components[0], job.chains).round()
-            self._walkers = _begin(targets, active, np.tile(counts.astype(int), (size, 1)))
+        self._jumps = layout.family.unknown
+        if self._jumps:
+            counts = np.linspace(layout.size, layout.family.components[0], job.chains).round()
+            self._walkers = _begin(targets, active, np.tile(counts.astype(int), (len(active), 1)))
         elif isinstance(targets, Gridded):
             self._walkers = self._heats()
         else:
-            modes = job.modes
-            homes = np.arange(job.chains) % np.maximum((modes.mass > 1e-4).sum(axis=1), 1)[:, None]
-            self._proposal = proposals.around(modes)
-            self._walkers = _begin(targets, active, modes.position[np.arange(size)[:, None], homes])
-        self._step(active, adapt=True)
-        while active.any():
-            series = self._watched(self._step(active, adapt=True).record)
-            likeness = np.clip(_likeness(series), 1e-3, 0.999)
-            self.efficiency[active] = np.maximum((1 - likeness) / (1 + likeness), 0.25)[active]
-            wanted = np.log(_CORRELATION) / np.log(likeness)
-            active = active & (wanted > 1.3) & (self.thin < self._most) & ~self._collapsed
-            more = np.minimum(np.ceil(self.thin * np.minimum(wanted, 4)), self._most)
-            self.thin = np.where(active, more, self.thin).astype(int)
+            self._proposal = proposals.around(job.modes)
+            self._walkers = _begin(targets, active, job.modes.homes(job.chains).position)
+        self._warm_up()
 
     def _heats(self) -> Walkers:
         """Run a chain from each start, and go on with those that stay near the best."""
@@ -250,9 +227,9 @@ class GibbsChains:
         for heat in range(_HEATS):
             seeds = np.tile(heat * chains + np.arange(chains), (len(active), 1))
             self._walkers = _begin(targets, active, seeds)
-            block = self._step(active, adapt=True)
-            late = block.record.height[..., block_length(chains) // 2 :]
-            heats.append((block.walkers[:2], np.nan_to_num(late, nan=-1e150, neginf=-1e150)))
+            self._step(active, adapt=True)
+            late = self._latest.height[..., block_length(chains) // 2 :]
+            heats.append((self._walkers[:2], np.nan_to_num(late, nan=-1e150, neginf=-1e150)))
         states, late = jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=1), *heats)
         rows, order = np.arange(len(active))[:, None], np.argsort(-late.mean(axis=-1), axis=1)
         mean, sd = late.mean(axis=-1)[rows, order], late.std(axis=-1)[rows, order]
@@ -260,31 +237,15 @@ class GibbsChains:
         places = np.linspace(0, near[:, 0] - 1, chains, axis=1).round().astype(int)
         self._collapsed[:] = False
         table, latent = runtime.take(states, (rows, order[rows, places]))
-        return Walkers(table, latent, block.walkers.log_steps)
+        return Walkers(table, latent, self._walkers.log_steps)
 
-    def _step(self, active: np.ndarray, adapt: bool) -> Any:
-        """A `Block` of NumPy arrays, with an axis of replicates."""
-        streams = runtime.streams(self._job.streams, "block", self._blocks)
-        own = self._walkers, self._proposal, self.thin, streams
+    def _step(self, active: np.ndarray, adapt: bool) -> tuple[Series, Series]:
+        own = self._walkers, self._proposal, self.thin, self._streams()
         block = _advance(self._job.targets, active, own, np.bool_(adapt), leaps=self._leaps)
         self._walkers = runtime.choose(active, block.walkers, self._walkers)
         self._collapsed |= active & block.collapsed
-        self._blocks += 1
-        return block
-
-    def _watched(self, record: Any) -> np.ndarray:
-        targets: Any = self._job.targets
-        return record.values[:, [0, -1]] if targets.layout.family.unknown else record.position
-
-    def advance(self, active: np.ndarray) -> np.ndarray:
-        self._latest = self._step(active, adapt=False).record
-        self._recent.append(self._watched(self._latest))
-        if len(self._recent) == _REVIEW:
-            recent, self._recent = np.stack(self._recent, axis=-2), []
-            between = recent.mean(axis=-1).var(axis=(2, 3)) * recent.shape[-1]
-            slow = (between > _SLOW * recent.var(axis=(2, 3, 4))).any(axis=1)
-            self.thin = np.minimum(self.thin << slow, self._most)
-        return self._latest.values
+        self._latest = record = block.record
+        return record.values, record.values[:, [0, -1]] if self._jumps else record.position
 
     def positions(self) -> np.ndarray:
         return np.moveaxis(self._latest.position, 1, -1)

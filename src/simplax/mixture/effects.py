@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from simplax import special
-from simplax.mixture.dice import Dice, either
+from simplax.inference.dice import Dice, either
 from simplax.mixture.layout import Table
 from simplax.mixture.sweep import row_sums
 from simplax.model.groups import Effects, pick, product, sum_by, times

@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool
 
 from simplax import special
-from simplax.mixture.dice import Dice
+from simplax.inference.dice import Dice
 from simplax.mixture.layout import ABSENT, Table
 from simplax.mixture.priors import look_up
 from simplax.mixture.splits import Split

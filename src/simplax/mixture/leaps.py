@@ -16,8 +16,8 @@ from jax.scipy.special import ndtri
 from jaxtyping import Array, Bool, Float
 
 from simplax import special
+from simplax.inference.dice import Dice, either
 from simplax.mixture import jumps
-from simplax.mixture.dice import Dice, either
 from simplax.mixture.layout import Table
 from simplax.mixture.splits import MomentSplit, SimplexSplit
 from simplax.mixture.sweep import row_sums

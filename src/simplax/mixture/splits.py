@@ -16,7 +16,7 @@ from jaxtyping import Array
 
 from simplax import special
 from simplax.families.base import Family
-from simplax.mixture.dice import Dice
+from simplax.inference.dice import Dice
 
 Scalars = Sequence[Array]
 

@@ -10,8 +10,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from simplax import special
+from simplax.inference.dice import GAMMA_UNIFORMS, Dice, either
 from simplax.mixture import priors as laws
-from simplax.mixture.dice import GAMMA_UNIFORMS, Dice, either
 from simplax.mixture.layout import MixtureLayout, Table
 from simplax.mixture.target import COLLAPSED, Cells, Mixing
 from simplax.model.elimination import inverse_factor

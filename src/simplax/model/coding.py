@@ -7,6 +7,7 @@ curve, the height at the last date also stands in for the asymptote: before a pl
 that height, but leave the asymptote on a long, bent ridge.
 """
 
+import math
 from typing import Any
 
 import equinox as eqx
@@ -15,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from simplax import special
-from simplax.families.links import POSITIVE, UNIT
+from simplax.families.links import POSITIVE, REAL
 from simplax.model import ranges
 from simplax.model.layout import Layout
 from simplax.model.priors import Priors
@@ -69,10 +70,17 @@ class Coding(eqx.Module):
     def log_slopes(self, coefficients: Vector) -> Vector:
         """The diagonal of log(d values / d coefficients), a triangular map."""
         logs = -jnp.log(self.scale)
-        for scale, slope in ((POSITIVE, lambda x: x), (UNIT, special.logistic_log_density)):
-            if scale in self.layout.scales:
-                mask = np.array([each == scale for each in self.layout.scales])
-                logs = jnp.where(mask, slope(coefficients), logs)
+        for scale in dict.fromkeys(self.layout.scales):
+            if scale != REAL:
+                width = math.log(scale.upper - scale.lower)
+                own = (
+                    coefficients
+                    if scale == POSITIVE
+                    else width + special.logistic_log_density(coefficients)
+                )
+                logs = jnp.where(
+                    np.array([each == scale for each in self.layout.scales]), own, logs
+                )
         return logs
 
     def decode(self, position: Vector) -> tuple[Vector, Vector, Vector]:

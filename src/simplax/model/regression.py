@@ -14,6 +14,7 @@ from simplax import special
 from simplax.families.base import Family
 from simplax.model import starts
 from simplax.model.coding import Coding, Vector
+from simplax.model.curved import Curved
 from simplax.model.layout import Data, Design, Layout
 from simplax.target import Expansion, Position, Scalar, Target, expand
 
@@ -114,7 +115,7 @@ class Regression(Target):
         return replace(self, blur=width)
 
     def information(self, position: Position) -> Array:
-        """Fisher's, for Laplace errors: 1 for each row's log scale, and for its location in scales."""
+        """Fisher's, for Laplace: 1 for a row's log scale and for its location in scales."""
 
         def laws(at: Position) -> Array:
             coordinates = self.layout.family.plain(*self.layout.coordinates(self.predictors(at)))
@@ -123,6 +124,16 @@ class Regression(Target):
         location, scale = jax.jacfwd(laws)(position)
         location *= jnp.exp(-laws(position)[1])[:, None]
         return location.T @ location + scale.T @ scale
+
+    @property
+    def funnel(self) -> int:
+        count = self.layout.family.locations
+        curved = isinstance(self.layout.family, Curved)
+        scale = self.layout.parts[count]
+        return self.layout.slices[count].start * (curved and scale.intercept and scale.canonical)
+
+    def log_noise(self, position: Position) -> Scalar:
+        return self.coding.decode(position)[0][self.funnel]
 
     @property
     def _real(self) -> Bool[Array, " rows"]:

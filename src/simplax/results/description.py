@@ -7,6 +7,7 @@ import numpy as np
 from simplax.assess.derived import extended
 from simplax.curves import PAPER
 from simplax.errors import Status
+from simplax.families import Stable
 from simplax.families.links import POSITIVE, Scale
 from simplax.formula.coder import Coder
 from simplax.formula.components import indexed
@@ -169,6 +170,18 @@ def _piles(coder: Coder, draws: np.ndarray) -> list[str]:
     return found
 
 
+def _stable_notes(outcomes: Outcomes, index: int) -> list[str]:
+    if "alpha" not in outcomes.coder.names:
+        return []
+    place, found = outcomes.coder.names.index("alpha"), []
+    if outcomes.bayesian:
+        chance = (outcomes.draws[index][place] > 1.95).mean()
+        found.append(f"P(alpha > 1.95), that the errors are nearly normal, is {chance:.3f}.")
+    if outcomes.columns["estimate"][index, place] > 1.9:
+        found.append("With alpha this near 2, beta is weakly identified. At 2 it has no effect.")
+    return found
+
+
 def notes(outcomes: Outcomes, index: int) -> list[str]:
     specification, datasets, found = outcomes.coder.specification, outcomes.datasets, []
     if specification.missing == "drop" and (dropped := datasets.dropped[index]):
@@ -190,6 +203,8 @@ def notes(outcomes: Outcomes, index: int) -> list[str]:
             )
     if outcomes.draws[index] is not None and not outcomes.coder.jumps:
         found += _piles(outcomes.coder, outcomes.draws[index])
+    if isinstance(specification.errors, Stable) and outcomes.estimated[index]:
+        found += _stable_notes(outcomes, index)
     if specification.priors and isinstance(outcomes.method, ML):
         found.append("Maximum likelihood does not use the model's priors.")
     return found

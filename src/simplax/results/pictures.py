@@ -30,6 +30,8 @@ class Pictures:
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, self._specification = fitted, fitted.specification
+        # A stable law may have no mean.
+        self._centre = "mu" if fitted.specification.family.name == "stable" else "mean"
         self._response = fitted.specification.response.text
 
     @panels.style
@@ -45,7 +47,9 @@ class Pictures:
         if variables:
             self._scatter(axes[2], "quantile", None)
         for own, variable in zip(axes[3:], variables, strict=True):
-            self._effect(own, variable, None, Quantity.named(self._specification, "mean"), 0.95)
+            self._effect(
+                own, variable, None, Quantity.named(self._specification, self._centre), 0.95
+            )
         return figure
 
     @panels.style
@@ -105,7 +109,7 @@ class Pictures:
     def effects(
         self,
         variables: Names = None,
-        what: str = "mean",
+        what: str | None = None,
         level: float = 0.95,
         *,
         by: str | None = None,
@@ -130,7 +134,7 @@ class Pictures:
         check_names("variable", [by] * (by is not None), specification.covariates + ids)
         if not variables or by in variables:
             raise ModelError("There is no covariate to draw along, apart from any given as by.")
-        quantity = Quantity.named(specification, what, p, threshold)
+        quantity = Quantity.named(specification, what or self._centre, p, threshold)
         figure, axes = panels.grid(len(variables))
         for own, variable in zip(axes, variables, strict=True):
             self._effect(own, variable, by, quantity, probability("level", level), groups)
@@ -164,7 +168,7 @@ class Pictures:
         if levels:
             jitter = np.random.default_rng(0).uniform(-1, 1, len(places))
             places = places + 0.15 * jitter / len(curves)
-        over_data = quantity.kind in ("mean", "quantile")
+        over_data = quantity.kind in ("mean", "quantile", self._centre)
         if over_data and not by_levels:
             panels.points(axes, places, fitted.response)
         lines = []
@@ -217,11 +221,13 @@ class Pictures:
         found = residuals.residuals(fitted, kind, seed).to_numpy()
         kept = np.argsort(found)[panels.spaced(len(found))]
         at = predictors(fitted.layout, some_rows(fitted.designs, kept), fitted.centre[:, None])
-        mean = self._specification.stretch(evaluate(fitted.layout, "mean", at)[:, 0])
+        mean = self._specification.stretch(evaluate(fitted.layout, self._centre, at)[:, 0])
         panels.points(axes, mean, found[kept])
         axes.axhline(0, color=panels.FIT, linewidth=0.9)
         name = f"{kind.capitalize()} residual"
-        axes.set(title="Residuals", xlabel=f"Fitted mean of {self._response}", ylabel=name)
+        axes.set(
+            title="Residuals", xlabel=f"Fitted {self._centre} of {self._response}", ylabel=name
+        )
 
     def _envelope(self, axes: Axes, kind: str, level: float, seed: int | None) -> None:
         panels.sorted_beside(axes, residuals.envelope(self._fitted, kind, None, level, seed), level)

@@ -13,6 +13,7 @@ from jaxtyping import Array
 from simplax import runtime
 from simplax.assess.grouped import draw_effects
 from simplax.errors import ModelError, check_names, listed, number, unknown
+from simplax.families.links import SKEWNESS, STABILITY
 from simplax.formula import checks, frames
 from simplax.formula.coder import Coder
 from simplax.formula.datasets import gather, padded_rows
@@ -172,8 +173,9 @@ class Truth:
         for place, ((name, value), scale) in enumerate(
             zip(self.values.items(), layout.scales, strict=True)
         ):
-            # A group term's sd may be 0, and its correlation -1 or 1.
-            on_edge = place >= len(layout.owners) and value in (scale.lower, scale.upper)
+            # A group term's sd may be 0 and its correlation 1, and a stable alpha may be 2.
+            closed = place >= len(layout.owners) or scale in (STABILITY, SKEWNESS)
+            on_edge = closed and value in (scale.lower, scale.upper)
             if not (scale.lower < value < scale.upper or on_edge):
                 raise ModelError(
                     f"{name} is {value:g}. It must lie between {scale.lower:g} and {scale.upper:g}."
