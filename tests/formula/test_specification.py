@@ -45,7 +45,7 @@ def test_bad_models(formulas, options, message):
         sx.Model(*formulas, **{"family": "beta", **options})
 
 
-@pytest.mark.parametrize("options", [{"ess": 0}, {"ess": 1.5}, {"chains": 1}, {"sampler": "gibbs"}])
+@pytest.mark.parametrize("options", [{"ess": 0}, {"ess": 1.5}, {"chains": 1}, {"sampler": "slice"}])
 def test_bad_methods(options):
     with pytest.raises(sx.ModelError, match=next(iter(options))):
         sx.MCMC(**options)
