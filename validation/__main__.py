@@ -3,12 +3,13 @@
 import argparse
 import sys
 
-from validation import calibration, mixed, published, trials
+from validation import calibration, mixed, mixtures, published, trials
 
 CHECKS = {
     "recovery": published.main,
     "calibration": calibration.main,
     "mixed": mixed.main,
+    "mixtures": mixtures.main,
     "trials": trials.main,
 }
 
