@@ -58,6 +58,7 @@ TAIL_SHARE = 0.5
 """The tail ESS must reach this share of the bulk ESS that was asked for."""
 MIN_VISITS = 10
 """A mode that matters needs this many draws, and a tenth of what its Laplace mass predicts."""
+_FELT = 100
 MIN_DRAWS = 1024
 """However little is asked for, the checks need this many draws to have any power."""
 
@@ -96,7 +97,7 @@ class Posteriors:
     """Why the status is not `ok`."""
     sampler: np.ndarray
     modes: np.ndarray
-    """How many modes were found."""
+    """How many modes hold 1% of the mass, or move the mean by a tenth of an sd."""
 
     @classmethod
     def unstarted(cls, parameters: int, modes: np.ndarray) -> "Posteriors":
@@ -178,7 +179,8 @@ class _Climb:
             self.targets = runtime.join(exact)
         most = max(part.mass.shape[1] for part in found)
         self.modes = runtime.join(part.first(most) for part in found)
-        self.results = Posteriors.unstarted(self.modes.values.shape[-1], self.modes.found)
+        felt = self.modes.matter(_FELT).sum(axis=1)
+        self.results = Posteriors.unstarted(self.modes.values.shape[-1], felt)
         count = self.modes.found
         self.places = (count > 0) * places_for(count)
         self._reported = np.zeros(len(count))
