@@ -8,6 +8,7 @@ from numpyro.distributions import Normal
 from simplax.distributions.bounded import Beta, Kumaraswamy, Simplex, UnitWeibull
 from simplax.distributions.llogistic import LLogistic
 from simplax.distributions.priors import GammaPrecision, LogStudentT, SquaredUniform
+from simplax.distributions.stable import Stable
 
 __all__ = [
     "Beta",
@@ -18,5 +19,6 @@ __all__ = [
     "Normal",
     "Simplex",
     "SquaredUniform",
+    "Stable",
     "UnitWeibull",
 ]

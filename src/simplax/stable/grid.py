@@ -1,0 +1,99 @@
+"""The coordinates of the table: patches of (alpha, beta), and segments of the line.
+
+With y = (x + beta centre) / width, the table holds f(x) (1 + y^2)^((alpha + 1) / 2), which levels
+off in both tails. It has beta >= 0 only, as the law is its own mirror image with beta reversed.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from simplax import special
+
+# alpha = 1 is inside a patch, so the density is one polynomial in alpha across it.
+ALPHAS = (0.5, 0.55, 0.61, 0.68, 0.76, 0.85, 0.94, 1.12, 1.38, 1.66, 2.0)
+BETAS = (0.0, 0.4, 0.75, 1.0)
+# At each of ALPHAS. They follow the steep side of the most skewed law, where the detail is finest.
+CENTRES = (1.0, 1.15, 1.31, 1.46, 1.58, 1.65, 1.65, 1.4, 1.1, 0.6, 0.0)
+WIDTHS = (0.03, 0.05, 0.09, 0.16, 0.28, 0.44, 0.64, 1.0, 1.5, 2.2, 3.0)
+SEGMENTS = 32
+POWERS = 12
+"""The coefficients of each segment's polynomial."""
+DEGREE = 12
+"""The highest degree in alpha and in beta."""
+
+_LOG_WIDTHS = tuple(map(math.log, WIDTHS))
+# Past this y, the tabulated function is within 1e-9 of its limit.
+_FAR = 1e18
+_BEND = 4.5
+_END = math.asinh(_FAR) / math.hypot(_BEND, math.asinh(_FAR))
+
+
+class Cell(NamedTuple):
+    """The interval between two knots that holds a value."""
+
+    value: Array
+    knots: tuple[float, ...]
+
+    def pick(self, options: np.ndarray) -> Array:
+        """The entry for this interval. Selecting keeps a kernel vectorised, unlike indexing."""
+        picked = jnp.full(self.value.shape, options[0], self.value.dtype)
+        for knot, option in zip(self.knots[1:-1], options[1:], strict=True):
+            picked = jnp.where(self.value >= knot, float(option), picked)
+        return picked
+
+    @property
+    def number(self) -> Array:
+        return self.pick(np.arange(len(self.knots) - 1)).astype(jnp.int32)
+
+    @property
+    def depth(self) -> Array:
+        """How far the value is from the upper knot, from 0 to 1."""
+        return (self.pick(np.array(self.knots[1:])) - self.value) * self.pick(
+            1 / np.diff(self.knots)
+        )
+
+    def between(self, heights: tuple[float, ...]) -> Array:
+        return self.pick(np.array(heights[1:])) - self.depth * self.pick(np.diff(heights))
+
+
+def patch(alpha: Array, beta: Array) -> Array:
+    return Cell(alpha, ALPHAS).number * (len(BETAS) - 1) + Cell(beta, BETAS).number
+
+
+def basis(depth: Array, degrees: Array) -> Array:
+    """1 for degree 0, and else the depth times a Chebyshev polynomial.
+
+    Only the first is left at alpha = 2 and at beta = 1. So a heavy tail, which vanishes there,
+    keeps its relative precision on the way.
+    """
+    t = 1 - 2 * depth
+    previous, current = depth * t, depth
+    chosen = jnp.where(degrees == 0, 1, current)
+    for degree in range(2, DEGREE + 1):
+        previous, current = current, 2 * t * current - previous
+        chosen = jnp.where(degrees == degree, current, chosen)
+    return chosen
+
+
+def locate(x: Array, alpha: Array, beta: Array) -> tuple[Array, Array]:
+    """The place of x, from 0 to `SEGMENTS`, and the log of the factor that levels the density."""
+    cell = Cell(alpha, ALPHAS)
+    y = (x + beta * cell.between(CENTRES)) * jnp.exp(-cell.between(_LOG_WIDTHS))
+    size = jnp.where(y < 0, -y, y)
+    held = jnp.where(size > _FAR, _FAR, size)
+    root = jnp.sqrt(1 + held * held)
+    u = special.log(held + root)
+    reach = u / jnp.sqrt(_BEND**2 + u * u) * (SEGMENTS / 2 / _END)
+    level = (alpha + 1) * special.log(jnp.where(size > _FAR, size, root))
+    return SEGMENTS / 2 + jnp.where(y < 0, -reach, reach), level
+
+
+def point_at(place: Array, alpha: Array, beta: Array) -> Array:
+    """The x at a place."""
+    cell, v = Cell(alpha, ALPHAS), (2 * place / SEGMENTS - 1) * _END
+    y = jnp.sinh(_BEND * v / jnp.sqrt(1 - v * v))
+    return y * jnp.exp(cell.between(_LOG_WIDTHS)) - beta * cell.between(CENTRES)

@@ -1,0 +1,157 @@
+"""The log-density from the table that scripts/stable_table.py writes."""
+
+import functools
+import math
+from collections.abc import Callable
+from importlib import resources
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float32, Int8
+
+from simplax import runtime, special
+from simplax.stable import derivatives, grid
+from simplax.stable.derivatives import JET_SIZES, PARTIALS, Jet
+
+# With fewer points than this to a law, it is quicker to sum the terms for each point.
+_SHARED = 8
+_CPU_BLOCK, _ACCELERATOR_BLOCK = 32, 2**15
+
+
+class Table(NamedTuple):
+    """Each term is a basis function of alpha, times one of beta, times a polynomial per segment.
+
+    A large term comes twice, the second time with the digits that float32 dropped.
+    """
+
+    coefficients: Float32[np.ndarray, "patches terms segments powers"]
+    degrees: Int8[np.ndarray, "patches 2 terms"]
+    floors: Float32[np.ndarray, "patches segments"]
+    """The least value that has the table's precision. Light tails fall below it."""
+
+
+@functools.cache
+def load() -> Table:
+    with resources.files(__package__).joinpath("table.npz").open("rb") as file:
+        return Table(**np.load(file))
+
+
+def _weights(order: int, alpha: Array, beta: Array) -> Array:
+    """The terms' weights, with a row for each partial derivative that leaves x alone."""
+    degrees = jnp.asarray(load().degrees)[grid.patch(alpha, beta)]
+
+    def factor(value: Array, axis: int, times: int) -> Array:
+        if times:
+            lower = functools.partial(factor, axis=axis, times=times - 1)
+            return jax.jvp(lower, (value,), (jnp.ones_like(value),))[1]
+        return grid.basis(grid.Cell(value, (grid.ALPHAS, grid.BETAS)[axis]).depth, degrees[axis])
+
+    of_alpha, of_beta = (
+        [factor(value, axis, times) for times in range(order + 1)]
+        for axis, value in enumerate((alpha, beta))
+    )
+    return jnp.stack([of_alpha[p.count(1)] * of_beta[p.count(2)] for p in _rows(order)])
+
+
+def _rows(order: int) -> list[tuple[int, ...]]:
+    return [partial for partial in PARTIALS[: JET_SIZES[order]] if 0 not in partial]
+
+
+def _segment(place: Array) -> Array:
+    return jnp.clip(place.astype(jnp.int32), 0, grid.SEGMENTS - 1)
+
+
+def _evaluate(order: int, coefficient: Callable[[int, int], Array], place: Array) -> Jet:
+    """The jet in (place, alpha, beta), given each row's coefficient of each power."""
+    t = place - (_segment(place).astype(place.dtype) + 0.5)
+    results = []
+    for partial in PARTIALS[: JET_SIZES[order]]:
+        times = partial.count(0)
+        row = _rows(order).index(partial[times:])
+        terms = [math.perm(k, times) * coefficient(row, k) for k in range(times, grid.POWERS)]
+        results.append(functools.reduce(lambda total, term: total * t + term, terms[::-1]))
+    return tuple(results)
+
+
+def _entry(array: Array, index: Array) -> Array:
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _for_law(order: int, place: Array, alpha: Array, beta: Array) -> Jet:
+    """Sum the terms once for the whole line, and then evaluate the points."""
+    table, patch = load(), grid.patch(alpha, beta)
+    flat = table.coefficients.reshape(*table.coefficients.shape[:2], -1)
+    terms = lax.dynamic_index_in_dim(flat, patch, keepdims=False).astype(place.dtype)
+    line = jnp.dot(_weights(order, alpha, beta), terms, precision="highest")
+    line, segment = line.reshape(len(line), grid.SEGMENTS, grid.POWERS), _segment(place)
+    value, *partials = _evaluate(order, lambda row, k: _entry(line[row, :, k], segment), place)
+    floor = _entry(jnp.asarray(table.floors)[patch], segment)
+    return jnp.where(value > floor, value, 0), *partials
+
+
+def _for_point(order: int, place: Array, alpha: Array, beta: Array) -> Jet:
+    table, patch, segment = load(), grid.patch(alpha, beta), _segment(place)
+    terms = jnp.asarray(table.coefficients)[patch, :, segment].astype(place.dtype)
+    piece = jnp.dot(_weights(order, alpha, beta), terms, precision="highest")
+    value, *partials = _evaluate(order, lambda row, k: piece[row, k], place)
+    return jnp.where(value > jnp.asarray(table.floors)[patch, segment], value, 0), *partials
+
+
+def _by_laws(order: int, place: Array, alpha: Array, beta: Array) -> Jet:
+    def one(row: tuple[Array, Array, Array]) -> Jet:
+        # The branch also keeps the gathers out of the kernels around it, which stay vectorised.
+        return lax.cond(
+            row[1] >= grid.ALPHAS[0],
+            functools.partial(_for_law, order),
+            lambda place, *_: (jnp.zeros_like(place),) * JET_SIZES[order],
+            *row,
+        )
+
+    axes = sorted(range(place.ndim), key=lambda axis: alpha.shape[axis] == 1)
+    moved = place.transpose(axes)
+    parts = lax.map(one, (moved.reshape(alpha.size, -1), alpha.ravel(), beta.ravel()))
+    return tuple(part.reshape(moved.shape).transpose(np.argsort(axes)) for part in parts)
+
+
+def _by_points(order: int, place: Array, alpha: Array, beta: Array) -> Jet:
+    block = min(_CPU_BLOCK if runtime.on_cpu() else _ACCELERATOR_BLOCK, place.size)
+    blocks = [
+        jnp.pad(each.ravel(), (0, -place.size % block)).reshape(-1, block)
+        for each in jnp.broadcast_arrays(place, alpha, beta)
+    ]
+    parts = lax.map(lambda row: jax.vmap(functools.partial(_for_point, order))(*row), blocks)
+    return tuple(part.ravel()[: place.size].reshape(place.shape) for part in parts)
+
+
+def log_density(order: int, x: Array, alpha: Array, beta: Array) -> tuple[Jet, Array]:
+    """The jet of the log-density, and where it is good. Arguments have equal numbers of axes."""
+    alpha, beta = jnp.broadcast_arrays(alpha, beta)
+    sign = jnp.where(beta < 0, -1, 1).astype(beta.dtype)
+    place = grid.locate(sign * x, alpha, sign * beta)[0]
+    shared = place.size >= _SHARED * alpha.size and (runtime.on_cpu() or alpha.size == 1)
+    parts = (_by_laws if shared else _by_points)(order, place, alpha, sign * beta)
+
+    def expansion(x: Array, new_alpha: Array, new_beta: Array) -> Array:
+        """The log-density, with the table as its Taylor polynomial about the point."""
+        new_place, level = grid.locate(sign * x, new_alpha, sign * new_beta)
+        steps = [_change(each) for each in (new_place, new_alpha, sign * new_beta)]
+        total = parts[0]
+        for partial, part in zip(PARTIALS[1:], parts[1:], strict=False):
+            repeats = len(partial) - len(set(partial))
+            total = total + math.prod((steps[i] for i in partial), start=part / (1 + repeats))
+        return special.log(total) - level
+
+    good = (parts[0] > 0) & (alpha >= grid.ALPHAS[0])
+    return derivatives.jet(expansion, order, x, alpha, beta), good
+
+
+@jax.custom_jvp
+def _change(value: Array) -> Array:
+    """Zero, with the derivatives of `value`."""
+    return jnp.zeros_like(value)
+
+
+_change.defjvps(lambda tangent, *_: tangent)
