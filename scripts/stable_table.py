@@ -26,7 +26,7 @@ def _levelled(place, alpha, beta):
     x = grid.point_at(place, alpha, beta)
     blocks = [each.reshape(-1, 16) for each in (x, alpha, beta)]
     logs = jax.lax.map(lambda row: integral.log_density(0, *row)[0], blocks)
-    return jax.numpy.exp(logs.ravel() + grid.locate(x, alpha, beta)[1])
+    return jax.numpy.exp(logs.ravel() + (alpha + 1) * grid.locate(x, alpha, beta).log_cosh)
 
 
 def exact(alphas, betas, depths, offsets):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 
@@ -19,7 +20,7 @@ JET_SIZES = (1, 4, 10)
 
 
 def jet(function: Callable[..., Array], order: int, *point: Array) -> Jet:
-    """The jet of an elementwise function. Directions share one trace, to compile quickly."""
+    """The jet of an elementwise function. Directions take turns in a loop, to compile quickly."""
     if order == 0:
         return (function(*point),)
     wanted = np.array(PARTIALS[JET_SIZES[order - 1] : JET_SIZES[order]])
@@ -29,11 +30,11 @@ def jet(function: Callable[..., Array], order: int, *point: Array) -> Jet:
         return jax.jvp(inner, at, tuple(jnp.full_like(a, u) for a, u in zip(at, unit, strict=True)))
 
     if order == 1:
-        value, slopes = jax.vmap(lambda u: along(u[0], function, *point), out_axes=(None, 0))(units)
-        return value, *slopes
-    (value, _), (slopes, bends) = jax.vmap(
-        lambda u: along(u[0], functools.partial(along, u[1], function), *point)
-    )(units)
+        value, slopes = lax.map(lambda u: along(u[0], function, *point), units)
+        return value[0], *slopes
+    (value, _), (slopes, bends) = lax.map(
+        lambda u: along(u[0], functools.partial(along, u[1], function), *point), units
+    )
     return value[0], slopes[0], slopes[3], slopes[5], *bends
 
 

@@ -4,6 +4,7 @@ With y = (x + beta centre) / width, the table holds f(x) (1 + y^2)^((alpha + 1) 
 off in both tails. It has beta >= 0 only, as the law is its own mirror image with beta reversed.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -59,6 +60,9 @@ class Cell(NamedTuple):
     def between(self, heights: tuple[float, ...]) -> Array:
         return self.pick(np.array(heights[1:])) - self.depth * self.pick(np.diff(heights))
 
+    def slope(self, heights: tuple[float, ...]) -> Array:
+        return self.pick(np.diff(heights) / np.diff(self.knots))
+
 
 def patch(alpha: Array, beta: Array) -> Array:
     return Cell(alpha, ALPHAS).number * (len(BETAS) - 1) + Cell(beta, BETAS).number
@@ -70,26 +74,52 @@ def basis(depth: Array, degrees: Array) -> Array:
     Only the first is left at alpha = 2 and at beta = 1. So a heavy tail, which vanishes there,
     keeps its relative precision on the way.
     """
-    t = 1 - 2 * depth
-    previous, current = depth * t, depth
-    chosen = jnp.where(degrees == 0, 1, current)
+    t = jnp.broadcast_to(1 - 2 * depth, jnp.broadcast_shapes(depth.shape, degrees.shape))
+    previous, current = t, jnp.ones_like(t)
     for degree in range(2, DEGREE + 1):
-        previous, current = current, 2 * t * current - previous
-        chosen = jnp.where(degrees == degree, current, chosen)
-    return chosen
+        previous, current = current, jnp.where(degrees < degree, current, 2 * t * current - previous)
+    return jnp.where(degrees == 0, 1, depth * current)
 
 
-def locate(x: Array, alpha: Array, beta: Array) -> tuple[Array, Array]:
-    """The place of x, from 0 to `SEGMENTS`, and the log of the factor that levels the density."""
+class Site(NamedTuple):
+    """Where a point lies in the table. The functions of u are at u = asinh y."""
+
+    place: Array
+    """From 0 to `SEGMENTS`."""
+    pace: Array
+    """The slope of the place in u."""
+    pace_change: Array
+    log_cosh: Array
+    tanh: Array
+    u_partials: dict[tuple[int, ...], Array]
+    """The first and second derivatives of u in (x, alpha, beta), keyed by their positions."""
+
+
+def locate(x: Array, alpha: Array, beta: Array) -> Site:
     cell = Cell(alpha, ALPHAS)
-    y = (x + beta * cell.between(CENTRES)) * jnp.exp(-cell.between(_LOG_WIDTHS))
-    size = jnp.where(y < 0, -y, y)
-    held = jnp.where(size > _FAR, _FAR, size)
-    root = jnp.sqrt(1 + held * held)
-    u = special.log(held + root)
-    reach = u / jnp.sqrt(_BEND**2 + u * u) * (SEGMENTS / 2 / _END)
-    level = (alpha + 1) * special.log(jnp.where(size > _FAR, size, root))
-    return SEGMENTS / 2 + jnp.where(y < 0, -reach, reach), level
+    centre, drift = cell.between(CENTRES), cell.slope(CENTRES)
+    zoom, growth = jnp.exp(-cell.between(_LOG_WIDTHS)), cell.slope(_LOG_WIDTHS)
+    y = (x + beta * centre) * zoom
+    size = jnp.abs(y)
+    cosh = jnp.where(size > _FAR, size, jnp.sqrt(1 + y * y))
+    u = jnp.sign(y) * special.log(jnp.minimum(size + cosh, 2 * _FAR))
+    squeeze, stretch = 1 / jnp.sqrt(_BEND**2 + u * u), SEGMENTS / 2 / _END
+    pace = jnp.where(size > _FAR, 0, stretch * _BEND**2 * squeeze**3)
+    sech = 1 / cosh
+    tanh, by_x = y * sech, zoom * sech
+    first = by_x, beta * drift * by_x - growth * tanh, centre * by_x
+    # The second derivatives of y, over cosh u.
+    bends = {
+        (0, 1): -growth * by_x,
+        (1, 1): growth * (growth * tanh - 2 * beta * drift * by_x),
+        (1, 2): (drift - growth * centre) * by_x,
+    }
+    partials = {(i,): each for i, each in enumerate(first)} | {
+        (i, j): bends.get((i, j), 0) - tanh * first[i] * first[j]
+        for i, j in itertools.combinations_with_replacement(range(3), 2)
+    }
+    place = SEGMENTS / 2 + stretch * u * squeeze
+    return Site(place, pace, -3 * u * squeeze**2 * pace, special.log(cosh), tanh, partials)
 
 
 def point_at(place: Array, alpha: Array, beta: Array) -> Array:

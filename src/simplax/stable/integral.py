@@ -46,12 +46,6 @@ def _bisect(below: Callable[[Array], Array], low: Array, high: Array, steps: int
     return lax.fori_loop(0, steps, halve, ((low + high) / 2, jnp.array(0.25, low.dtype)))[0]
 
 
-def _least_g(law: Integrand) -> Array:
-    """Where g starts. In a light tail it leaves that value as exp(2 w)."""
-    flat = jnp.full_like(law.gap, math.log(jnp.finfo(law.gap.dtype).eps) / 2)
-    return jnp.where(law.gap > 0, 0, jnp.exp(zolotarev.log_g(law, flat)))
-
-
 def _is_deep(least: Array) -> Array:
     """Whether a tail is so light that exp(-least) is all of it that can be told."""
     return least > float(jnp.finfo(least.dtype).eps) ** -0.7
@@ -59,7 +53,7 @@ def _is_deep(least: Array) -> Array:
 
 def _rule(law: Integrand, order: int) -> Rule:
     """Panels of equal length in a measure that grows with w, with log g and with g."""
-    least = _least_g(law)
+    least = zolotarev.least_g(law)
     reach = jnp.full_like(least, zolotarev.reach(least.dtype))
     level = special.log1p(least)
     peak = _bisect(lambda w: zolotarev.log_g(law, w) < level, -reach, reach, 32)
@@ -106,7 +100,7 @@ def _terms(law: Integrand, rule: Rule) -> tuple[Array, Array]:
 
 
 def _log_density(law: Integrand, rule: Rule) -> Array:
-    least, (rise, weights) = _least_g(law), _terms(law, rule)
+    least, (rise, weights) = zolotarev.least_g(law), _terms(law, rule)
     total = (weights * jnp.exp(rise - rule.log_size - (jnp.exp(rise) - least))).sum(axis=0)
     factor = law.alpha * law.length * law.flattening / (math.pi * jnp.abs(law.excess))
     rest = special.log(total * factor) + rule.log_size - law.beyond - law.log_z
@@ -115,7 +109,7 @@ def _log_density(law: Integrand, rule: Rule) -> Array:
 
 def _log_upper_tail(law: Integrand, rule: Rule) -> Array:
     """log P(X > x), as a sum of positive terms on either side of z = 0."""
-    least, (rise, weights) = _least_g(law), _terms(law, rule)
+    least, (rise, weights) = zolotarev.least_g(law), _terms(law, rule)
     above, g = law.excess > 0, jnp.exp(rise)
     # Which of exp(-g) and its complement is integrated, and what lies outside the panels.
     falling = above != law.mirrored

@@ -20,7 +20,9 @@ def patched(known: Jet, needed: Array, function: Callable[..., Jet], *arguments:
 
     def patch(known: Jet) -> Jet:
         flat = [jnp.broadcast_to(each, needed.shape).ravel() for each in arguments]
-        places, count = jnp.nonzero(needed.ravel(), size=needed.size)[0], needed.sum()
+        ranks, every = jnp.cumsum(needed.ravel()), jnp.arange(needed.size)
+        slots = jnp.where(needed.ravel(), ranks - 1, needed.size)
+        places, count = every.at[slots].set(every, mode="drop"), ranks[-1]
 
         def turn(number: Array, results: Jet) -> Jet:
             chosen = places[jnp.minimum(number * block + jnp.arange(block), count - 1)]

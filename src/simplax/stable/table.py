@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Float32, Int8
 
 from simplax import runtime, special
-from simplax.stable import derivatives, grid
+from simplax.stable import grid
 from simplax.stable.derivatives import JET_SIZES, PARTIALS, Jet
 
 # With fewer points than this to a law, it is quicker to sum the terms for each point.
@@ -64,19 +64,26 @@ def _segment(place: Array) -> Array:
     return jnp.clip(place.astype(jnp.int32), 0, grid.SEGMENTS - 1)
 
 
-def _evaluate(order: int, coefficient: Callable[[int, int], Array], place: Array) -> Jet:
-    """The jet in (place, alpha, beta), given each row's coefficient of each power."""
-    t = place - (_segment(place).astype(place.dtype) + 0.5)
-    results = []
+def _polynomials(order: int, sums: Array) -> Array:
+    """The coefficients of each part of the jet, from those of its rows, on the first axis."""
+    parts = []
     for partial in PARTIALS[: JET_SIZES[order]]:
         times = partial.count(0)
-        row = _rows(order).index(partial[times:])
-        terms = [math.perm(k, times) * coefficient(row, k) for k in range(times, grid.POWERS)]
-        results.append(functools.reduce(lambda total, term: total * t + term, terms[::-1]))
-    return tuple(results)
+        row = sums[_rows(order).index(partial[times:])]
+        factors = np.array([math.perm(k, times) for k in range(grid.POWERS)], sums.dtype)
+        parts.append(jnp.roll(row * factors, -times, axis=-1) if times else row)
+    return jnp.stack(parts)
 
 
-def _entry(array: Array, index: Array) -> Array:
+def _horner(coefficient: Callable[[int], Array], place: Array) -> Array:
+    t = place - (_segment(place).astype(place.dtype) + 0.5)
+    total = coefficient(grid.POWERS - 1)
+    for power in reversed(range(grid.POWERS - 1)):
+        total = total * t + coefficient(power)
+    return total
+
+
+def _entries(array: Array, index: Array) -> Array:
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
@@ -85,18 +92,23 @@ def _for_law(order: int, place: Array, alpha: Array, beta: Array) -> Jet:
     table, patch = load(), grid.patch(alpha, beta)
     flat = table.coefficients.reshape(*table.coefficients.shape[:2], -1)
     terms = lax.dynamic_index_in_dim(flat, patch, keepdims=False).astype(place.dtype)
-    line = jnp.dot(_weights(order, alpha, beta), terms, precision="highest")
-    line, segment = line.reshape(len(line), grid.SEGMENTS, grid.POWERS), _segment(place)
-    value, *partials = _evaluate(order, lambda row, k: _entry(line[row, :, k], segment), place)
-    floor = _entry(jnp.asarray(table.floors)[patch], segment)
+    sums = jnp.dot(_weights(order, alpha, beta), terms, precision="highest")
+    line = _polynomials(order, sums.reshape(-1, grid.SEGMENTS, grid.POWERS))
+    segment = _segment(place)
+
+    def pick(row: Array, power: int) -> Array:
+        return _entries(row[:, power], segment)
+
+    value, *partials = (_horner(functools.partial(pick, row), place) for row in line)
+    floor = _entries(jnp.asarray(table.floors)[patch], segment)
     return jnp.where(value > floor, value, 0), *partials
 
 
 def _for_point(order: int, place: Array, alpha: Array, beta: Array) -> Jet:
     table, patch, segment = load(), grid.patch(alpha, beta), _segment(place)
     terms = jnp.asarray(table.coefficients)[patch, :, segment].astype(place.dtype)
-    piece = jnp.dot(_weights(order, alpha, beta), terms, precision="highest")
-    value, *partials = _evaluate(order, lambda row, k: piece[row, k], place)
+    piece = _polynomials(order, jnp.dot(_weights(order, alpha, beta), terms, precision="highest"))
+    value, *partials = _horner(lambda power: piece[:, power], place)
     return jnp.where(value > jnp.asarray(table.floors)[patch, segment], value, 0), *partials
 
 
@@ -126,32 +138,34 @@ def _by_points(order: int, place: Array, alpha: Array, beta: Array) -> Jet:
     return tuple(part.ravel()[: place.size].reshape(place.shape) for part in parts)
 
 
+def _chain(order: int, parts: Jet, site: grid.Site, alpha: Array) -> Jet:
+    """The jet of the log-density, from that of the tabulated function in (place, alpha, beta)."""
+    inverse, u = 1 / parts[0], site.u_partials
+    ratio = {p: part * inverse for p, part in zip(PARTIALS, parts, strict=False)}
+    results = [special.log(parts[0]) - (alpha + 1) * site.log_cosh]
+    if order > 0:
+        # Derivatives of the log-density with u in the place of x.
+        by_u = ratio[0,] * site.pace - (alpha + 1) * site.tanh
+        direct = 0, ratio[1,] - site.log_cosh, ratio[2,]
+        results += [by_u * u[i,] + direct[i] for i in range(3)]
+    if order > 1:
+        bend = {(i, j): ratio[i, j] - ratio[i,] * ratio[j,] for i, j in PARTIALS[JET_SIZES[1] :]}
+        twice = bend[0, 0] * site.pace**2 + ratio[0,] * site.pace_change
+        twice -= (alpha + 1) * (1 - site.tanh**2)
+        mixed = 0, bend[0, 1] * site.pace - site.tanh, bend[0, 2] * site.pace
+        for i, j in bend:
+            through_u = by_u * u[i, j] + twice * u[i,] * u[j,] + mixed[i] * u[j,] + mixed[j] * u[i,]
+            results.append(through_u + bend[i, j] if i else through_u)
+    return tuple(results)
+
+
 def log_density(order: int, x: Array, alpha: Array, beta: Array) -> tuple[Jet, Array]:
     """The jet of the log-density, and where it is good. Arguments have equal numbers of axes."""
     alpha, beta = jnp.broadcast_arrays(alpha, beta)
     sign = jnp.where(beta < 0, -1, 1).astype(beta.dtype)
-    place = grid.locate(sign * x, alpha, sign * beta)[0]
-    shared = place.size >= _SHARED * alpha.size and (runtime.on_cpu() or alpha.size == 1)
-    parts = (_by_laws if shared else _by_points)(order, place, alpha, sign * beta)
-
-    def expansion(x: Array, new_alpha: Array, new_beta: Array) -> Array:
-        """The log-density, with the table as its Taylor polynomial about the point."""
-        new_place, level = grid.locate(sign * x, new_alpha, sign * new_beta)
-        steps = [_change(each) for each in (new_place, new_alpha, sign * new_beta)]
-        total = parts[0]
-        for partial, part in zip(PARTIALS[1:], parts[1:], strict=False):
-            repeats = len(partial) - len(set(partial))
-            total = total + math.prod((steps[i] for i in partial), start=part / (1 + repeats))
-        return special.log(total) - level
-
-    good = (parts[0] > 0) & (alpha >= grid.ALPHAS[0])
-    return derivatives.jet(expansion, order, x, alpha, beta), good
-
-
-@jax.custom_jvp
-def _change(value: Array) -> Array:
-    """Zero, with the derivatives of `value`."""
-    return jnp.zeros_like(value)
-
-
-_change.defjvps(lambda tangent, *_: tangent)
+    site = grid.locate(sign * x, alpha, sign * beta)
+    shared = site.place.size >= _SHARED * alpha.size and (runtime.on_cpu() or alpha.size == 1)
+    parts = (_by_laws if shared else _by_points)(order, site.place, alpha, sign * beta)
+    mirrored = zip(PARTIALS, _chain(order, parts, site, alpha), strict=False)
+    jet = tuple(sign * each if (len(p) - p.count(1)) % 2 else each for p, each in mirrored)
+    return jet, (parts[0] > 0) & (alpha >= grid.ALPHAS[0])

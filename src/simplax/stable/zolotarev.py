@@ -45,7 +45,8 @@ def _log_ratio(top: Array, bottom: Array, difference: Array) -> Array:
     """log(top / bottom), with relative precision near 0 if top - bottom is given with it."""
     near = jnp.abs(difference) < bottom / 2
     ratio = jnp.where(near, difference, top) / bottom
-    return jnp.where(near, special.log1p(ratio), special.log(ratio))
+    rounded = jnp.where(near, 1 + ratio, ratio)
+    return special.log(rounded) + jnp.where(near, (ratio - (rounded - 1)) * (2 - rounded), 0)
 
 
 def integrand(x: Array, alpha: Array, excess: Array, beta: Array, step: Array) -> Integrand:
@@ -104,6 +105,17 @@ def log_g(law: Integrand, w: Array) -> Array:
     sine_second = angles.sine_of_either(second, jnp.where(above, law.gap, far_gap) + alpha * first)
     sine_third = angles.sine_of_either(third, first + second)
     difference = 2 * angles.sine(third / 2) * angles.sine((first - second) / 2)
-    power = (law.offset + alpha * _log_ratio(sine_first, sine_second, difference)) / law.excess
-    exact = power + special.log(sine_third / sine_first) - law.log_cosine
+    power = _log_ratio(sine_first, sine_second, difference)
+    return _combine(law, power, special.log(sine_third / sine_first))
+
+
+def least_g(law: Integrand) -> Array:
+    """Where g starts. In a light tail, this is the leading term of minus the log-density."""
+    power = -_log_ratio(law.alpha, jnp.ones_like(law.alpha), law.excess)
+    light = jnp.exp(_combine(law, power, special.log(jnp.abs(law.excess))))
+    return jnp.where(law.gap > 0, 0, light)
+
+
+def _combine(law: Integrand, power: Array, factor: Array) -> Array:
+    exact = (law.offset + law.alpha * power) * (1 / law.excess) + factor - law.log_cosine
     return law.flattening * exact + (law.flattening - 1) * np.euler_gamma
