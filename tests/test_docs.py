@@ -25,6 +25,8 @@ def blocks(page, language):
         ("docs/analysis.md", "sand - clay"),
         ("docs/groups.md", "variances_at_zero"),
         ("docs/mixtures.md", "weight[2]"),
+        ("docs/heavy-tails.md", "elpd_loo"),
+        ("docs/curves.md", "curve.gamma"),
         ("docs/studies.md", "Gamma(50, 1)"),
         ("docs/inference.md", "['ok' 'ok' 'ok']"),
     ],

@@ -1,4 +1,4 @@
-"""Simulation-based calibration (Talts et al. 2018) of every family without masses.
+"""Simulation-based calibration (Talts et al. 2018) of the light-tailed families without masses.
 
 Parameters come from the prior and data from NumPy's generators. If the posteriors are right,
 the rank of each true value among its posterior draws is uniform.
@@ -11,7 +11,8 @@ import simplax as sx
 from simplax.families import FAMILIES
 from validation import reference
 
-CONTINUOUS = [name for name, kind in FAMILIES.items() if not (kind is sx.Mixture or kind().masses)]
+_ELSEWHERE = ("mixture", "logistic", "laplace", "student_t", "stable")
+CONTINUOUS = [name for name, kind in FAMILIES.items() if not (name in _ELSEWHERE or kind().masses)]
 _THINNED = 99
 
 

@@ -11,9 +11,9 @@ from simplax import runtime
 from simplax.diagnostics import summarize
 from simplax.formula import frames
 from simplax.formula.datasets import Datasets
+from simplax.inference.dice import Dice
 from simplax.inference.rung import Job
 from simplax.mixture import sampling
-from simplax.mixture.dice import Dice
 from simplax.mixture.layout import ABSENT
 from simplax.mixture.leaps import Leaper
 from simplax.mixture.splits import MomentSplit, SimplexSplit

@@ -94,7 +94,9 @@ def _advance(
         last = jax.tree.map(lambda leaf: leaf[..., path[:, -1]], pool)
         return Block(last, pool.values[:, path], path, pool.position, pool.log_target, log_weight)
 
-    def team(targets: Target, active: Array, proposal: Proposal, states: Points, streams: Any) -> Block:
+    def team(
+        targets: Target, active: Array, proposal: Proposal, states: Points, streams: Any
+    ) -> Block:
         positions = jax.vmap(draw)(proposal, streams[0])
         likelihood = runtime.each(type(targets).total_log_likelihood, active, targets, positions)
         return jax.vmap(run)(targets, proposal, states, positions, likelihood, streams[1])
@@ -102,7 +104,9 @@ def _advance(
     # A few slow replicates then do not keep all the others of their chunk at work.
     size = min(active.size, _TEAM) if runtime.on_cpu() else active.size
     inputs = targets, active, proposal, states, streams
-    teams = jax.tree.map(lambda leaf: leaf.reshape(active.size // size, size, *leaf.shape[1:]), inputs)
+    teams = jax.tree.map(
+        lambda leaf: leaf.reshape(active.size // size, size, *leaf.shape[1:]), inputs
+    )
     found = runtime.each(team, teams[1].any(axis=1), *teams)
     return jax.tree.map(lambda leaf: leaf.reshape(active.size, *leaf.shape[2:]), found)
 
