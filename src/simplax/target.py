@@ -113,7 +113,7 @@ class Target(eqx.Module):
 
     @property
     def funnel(self) -> int:
-        """How many of the first coordinates spread in proportion to the noise, where that matters."""
+        """How many of the first coordinates spread with the noise, where that matters."""
         return 0
 
     def log_noise(self, position: Position) -> Scalar:

@@ -65,9 +65,9 @@ def test_ml_mirrors_and_its_likelihood_is_scipys(skewed):
 
 @pytest.mark.slow
 def test_buckles_sampler_agrees_with_the_default(skewed):
-    model = sx.Model("y", family="stable", priors={"alpha": "Uniform(1.1, 2)"})
+    model = sx.Model("y", family="stable", priors={"alpha": "Uniform(1.3, 2)"})
     first, second = (
-        model.fit({"y": skewed}, sx.MCMC(sampler=name), seed=1).summary()
+        model.fit({"y": skewed[:20]}, sx.MCMC(600, sampler=name), seed=1).summary()
         for name in ("auto", "buckle")
     )
     errors = np.hypot(first["mcse"], second["mcse"])

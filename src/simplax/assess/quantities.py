@@ -52,6 +52,12 @@ def _kernel(predictors: list[Array], argument: Array, layout: Layout, kind: str 
     return family.value(kind, *at)
 
 
+def _size(layout: Layout, kind: str | int) -> int:
+    """Where each element is an integral, a tile's padding would cost seconds."""
+    costly = layout.family.component.tabulated and kind in ("cdf", "sf", "icdf", "quantile")
+    return _TILE[0] * 2 if costly else _SIZE
+
+
 def _tiles(array: np.ndarray, size: int) -> list[np.ndarray]:
     flat = array.reshape(-1)
     pieces = [flat[first : first + size] for first in range(0, flat.size, size)]
@@ -61,12 +67,13 @@ def _tiles(array: np.ndarray, size: int) -> list[np.ndarray]:
 
 
 def _run(layout: Layout, kind: str | int, predictors: np.ndarray, arguments: list) -> np.ndarray:
-    layout, result = _shapeless(layout), np.empty(len(arguments) * _SIZE)
-    tiles = list(zip(*(_tiles(part, _SIZE) for part in predictors), strict=True))
+    size = _size(layout, kind)
+    layout, result = _shapeless(layout), np.empty(len(arguments) * size)
+    tiles = list(zip(*(_tiles(part, size) for part in predictors), strict=True))
 
     def one(place: int) -> None:
         found = _kernel(list(tiles[place]), arguments[place], layout=layout, kind=kind)
-        result[place * _SIZE : (place + 1) * _SIZE] = found.reshape(-1)
+        result[place * size : (place + 1) * size] = found.reshape(-1)
 
     list(runtime.parallel(one, list(range(len(arguments)))))
     return result[: predictors[0].size].reshape(predictors.shape[1:])
@@ -77,7 +84,7 @@ def evaluate(
 ) -> Float[np.ndarray, "*shape"]:
     """A method of the family or one of its parameters. `argument` is a working response or p."""
     argument = np.broadcast_to(np.asarray(argument, float), predictors.shape[1:])
-    return _run(layout, kind, predictors, _tiles(argument, _SIZE))
+    return _run(layout, kind, predictors, _tiles(argument, _size(layout, kind)))
 
 
 def log_densities(
