@@ -21,7 +21,7 @@ import numpy as np
 from benchmarks import workloads
 
 OURS, PEERS = sys.executable, os.environ.get("PEERS_PYTHON", sys.executable)
-RSCRIPT = os.environ.get("PEERS_RSCRIPT")
+RSCRIPT, LEVY = os.environ.get("PEERS_RSCRIPT"), os.environ.get("LEVY_PYTHON")
 WATER = Path("../shared/data/water_quality_parana.csv")
 CORES = sorted(os.sched_getaffinity(0))
 DEVICE, DEVICE_NAME = (
@@ -68,7 +68,7 @@ def run(python, *arguments, cache=None, cores=1):
     return Process(output, time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
-def compare(workload, method, count, target, peers):
+def compare(workload, method, count, target, peers, own=None, python=PEERS):
     """One row for each peer, after checking that it found what simplax did."""
 
     def measure(python, runner, *arguments):
@@ -84,13 +84,13 @@ def compare(workload, method, count, target, peers):
     def cells(result):
         return f"{1e3 * result['cost']:.4g} | {result['passed']:.0%} | {result['compile']:.1f}"
 
-    ours = measure(OURS, "simplax", method, count)
+    ours = measure(OURS, *(own or ("simplax", method)), count)
     for peer in peers:
-        theirs = measure(PEERS, *peer)
+        theirs = measure(python, *peer)
         gap = np.abs(np.subtract(ours["estimate"], theirs["estimate"])) / ours["sd"]
         if gap.max() > (0.25 if method == "mcmc" else 0.01):
             sys.exit(f"{peer[0]} and simplax disagree on {workload}: {theirs} and {ours}")
-        name = peer[0] + ", vmapped" * ("vmap" in peer)
+        name = peer[bool(own)] + ", vmapped" * ("vmap" in peer)
         ratio = theirs["cost"] / ours["cost"]
         row = f"{workload}, {method.upper()}", cells(ours), name, cells(theirs), f"{ratio:.1f}x"
         print(f"| {' | '.join(row)} | {target} |")
@@ -232,6 +232,26 @@ def curves():
     compare("W7", "mcmc", 1000, "4x", peers if DEVICE == "cpu" else [("numpyro", "vmap", 1000)])
 
 
+def stable():
+    print(run(OURS, "benchmarks.run_stable_paths").output)
+    if not (LEVY and WATER.exists()):
+        print(f"The peers are left out. They need LEVY_PYTHON, and {WATER.parent}.")
+        return
+    ours, theirs = (
+        json.loads(run(python, "benchmarks.run_stable", name).output)
+        for python, name in ((OURS, "simplax"), (LEVY, "levy-stable-jax"))
+    )
+    if not np.allclose(ours["means"], theirs["means"], atol=1e-2):
+        sys.exit(f"The densities disagree: {ours} and {theirs}")
+    print("| W6, ns a point | simplax | levy-stable-jax | Ratio | Target |\n|---|--:|--:|--:|--:|")
+    for name in ("value", "gradient"):
+        mine, other = ours[name]["ns"], theirs[name]["ns"]
+        print(f"| {name} | {mine:.0f} | {other:.0f} | {other / mine:.1f}x | 3x |")
+    print()
+    heading()
+    compare("FEV", "mcmc", 10, "10x", [("fev", "numpyro", 5)], ("fev", "simplax"), LEVY)
+
+
 def others():
     for runner in ("others", "straggler"):
         print(run(OURS, f"benchmarks.run_{runner}").output)
@@ -239,7 +259,7 @@ def others():
 
 SECTIONS = {
     section.__name__: section
-    for section in (fits, process, study, analysis, groups, mixtures, curves, others)
+    for section in (fits, process, study, analysis, groups, mixtures, curves, stable, others)
 }
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))

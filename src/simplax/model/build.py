@@ -105,17 +105,13 @@ def build(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, Array
         for part, design, inverse, where, unit in pieces
     ]
     mean, sd, level, units = map(jnp.concatenate, zip(*defaults, strict=True))
-    # Least squares can leave a link's range, which a flat predictor does not.
-    further = [] if all(part.canonical for part in parts) else [mean]
+    if not all(part.canonical for part in parts):
+        # Least squares can leave a link's range, which a flat predictor does not.
+        guesses = guesses.joined(mean, True)
     if family.redescends:
-        further += list(starts.at_clusters(layout, data, first, level))
+        guesses = guesses.joined(*starts.at_clusters(layout, data, first, level))
     if priors.paper is not None:
-        further.append(curved.at_paper_peak(layout, priors.paper, first))
-    if further:
-        guesses = guesses._replace(
-            coefficients=jnp.vstack([guesses.coefficients, *further]),
-            useful=jnp.append(guesses.useful, np.ones(len(further), bool)),
-        )
+        guesses = guesses.joined(curved.at_paper_peak(layout, priors.paper, first), True)
     choices = None if priors.survey is None else starts.prior_choices(coding, first)
     response = layout.family.encode(data.working)
     normal = DefaultPriors(mean, sd)

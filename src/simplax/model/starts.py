@@ -27,7 +27,7 @@ SHARPEST = 50.0
 """A log-precision this far above the raw response's is rounding error: an exact fit."""
 SLOPE_SD, LEVEL_SD = 2.5, 5.0
 """Of the default priors, in units."""
-_REWEIGHTINGS = 8
+_REWEIGHTINGS, _MANY_ROWS = 8, 200
 _CLUSTERS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 _TILT = 1.5
 _MAX_TILTED_COLUMNS = 8
@@ -68,6 +68,10 @@ class Guesses(NamedTuple):
     raw_spread: tuple[Array, ...]
     """The spread's coordinates if the location were the same in every row."""
 
+    def joined(self, coefficients: Array, useful: Array | bool) -> "Guesses":
+        both = jnp.vstack([self.coefficients, coefficients]), jnp.append(self.useful, useful)
+        return Guesses(*both, self.raw_spread)
+
 
 class Outline(NamedTuple):
     guesses: Guesses
@@ -85,14 +89,20 @@ def outline(layout: Layout, data: Data, inverses: list[Array]) -> Outline:
     return Outline(guesses, guesses.coefficients[0], [unit])
 
 
-def at_clusters(
-    layout: Layout, data: Data, first: Vector, level: Vector
-) -> Float[Array, "5 parameters"]:
-    """The first guess, moved to some quantiles of its residuals, and with a smaller scale."""
+def at_clusters(layout: Layout, data: Data, first: Vector, level: Vector) -> tuple[Array, Array]:
+    """The first guess, moved to some quantiles of its residuals, and with a smaller scale.
+
+    Among many rows, a quantile is useful only if it is not on a slope down from the median.
+    """
     fitted = layout.coordinates(layout.predictors(data.designs, first))[0]
     ordered = jnp.sort(jnp.where(row_weights(data) > 0, data.working - fitted, jnp.inf))
-    shifts = ordered[(_CLUSTERS * data.length).astype(int), None]
-    return first + level * jnp.where(layout.owners == 0, shifts, -1.5 * (layout.owners == 1))
+    shifts, low, high = (
+        ordered[((_CLUSTERS + s) * data.length).astype(int)] for s in (0, -0.09, 0.09)
+    )
+    widths = high - low
+    useful = (widths <= 1.1 * widths[np.array([1, 2, 2, 2, 3])]) | (data.length < _MANY_ROWS)
+    steps = jnp.where(layout.owners == 0, shifts[:, None], -1.5 * (layout.owners == 1))
+    return first + level * steps, useful
 
 
 def guess(layout: Layout, data: Data, inverses: list[Array]) -> Guesses:
