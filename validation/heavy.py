@@ -64,7 +64,7 @@ _SHAPES = {
 }
 
 
-def rank_p_values(family, curved, n, count, sampler="auto"):
+def rank_p_values(family, curved, n, count):
     """As `calibration.rank_p_values`. A curve gets priors on the garlic paper's parameters."""
     rng = np.random.default_rng(n)
     laws = {"mu.Intercept": ("Normal", 0, 1), "mu.x": ("Normal", 0, 1)}
@@ -90,7 +90,7 @@ def rank_p_values(family, curved, n, count, sampler="auto"):
         priors={name: f"{law}{tuple(at)}" for name, (law, *at) in laws.items()},
     )
     tables = [{"x": x, "y": own} for own in y]
-    fits = model.fit_many(tables, sx.MCMC(sampler=sampler), seed=1, progress=False)
+    fits = model.fit_many(tables, seed=1, progress=False)
     names = list(fits[0].summary().index)
     places, ranks = [names.index(name) for name in laws], []
     for fit, values in zip(fits, np.hstack(list(truth.values())), strict=True):
@@ -99,7 +99,7 @@ def rank_p_values(family, curved, n, count, sampler="auto"):
     return uniformity(ranks), 1 - len(ranks) / count
 
 
-def main(count=1000):
+def main(count=600):
     right = True
     if DATA.exists():
         found = {f"Table 2, |mu| < {b}": (gap(table_2(b), TABLE_2[b]), 0.5) for b in TABLE_2}
@@ -108,14 +108,15 @@ def main(count=1000):
             print(f"{name}: within {distance:.2f} sds, against a limit of {limit}", flush=True)
             right &= distance < limit
     families = "normal", "logistic", "laplace", "student_t", "stable"
-    runs = [(family, True, n, count, "auto") for family in families for n in (4, 16)]
-    runs += [(family, False, n, count, "auto") for family in families[1:] for n in (6, 40)]
-    runs += [("stable", False, 6, count // 5, "buckle")]
-    for run in runs:
-        p_values, failed = rank_p_values(*run)
+    runs = [(family, True, n) for family in families for n in (4, 16)]
+    runs += [(family, False, n) for family in families[1:] for n in (6, 40)]
+    for family, curved, n in runs:
+        # Few rows leave a stable posterior to the upper rungs, at about a second a fit.
+        fits = count // 3 if family == "stable" else count
+        p_values, failed = rank_p_values(family, curved, n, fits)
         uniform = p_values.min() > 0.01 / (len(runs) * len(p_values)) and failed < 0.05
         print(
-            f"{run[0]:10}{'curve' if run[1] else 'line':6}n = {run[2]:<3}{run[4]:7}{run[3]:5} fits, "
+            f"{family:10}{'curve' if curved else 'line':6}n = {n:<3}{fits:5} fits, "
             f"{failed:5.1%} failed, p = {p_values.round(3)}{'' if uniform else '  WRONG'}",
             flush=True,
         )

@@ -216,3 +216,18 @@ def test_a_function_outside_jax_is_refused():
 def test_bad_dates(day, message):
     with pytest.raises(sx.DataError, match=message):
         GOMPERTZ.fit({"day": day, "y": [1, 2, 3]}, "ml")
+
+
+@pytest.mark.slow
+def test_the_evidence_under_a_prior_on_the_papers_beta():
+    laws = {"curve.alpha": (3, 0.15), "curve.beta": (6, 0.5), "curve.gamma": (-2.66, 0.1)}
+    laws["sigma"] = -0.5, 0.4
+    x, y = np.linspace(60, 150, 4), np.array([0.3, 9.0, 19.5, 20.0])
+    priors = {name: f"LogNormal{law}" for name, law in laws.items()}
+    model = sx.Model("y", family="laplace", curve=Gompertz("x"), priors=priors)
+    found = model.fit({"x": x, "y": y}, seed=1).marginal_likelihood()
+    rng = np.random.default_rng(0)
+    alpha, beta, gamma, sigma = (rng.lognormal(*law, (10**6, 1)) for law in laws.values())
+    chances = stats.laplace.pdf(y, alpha * np.exp(-beta * np.exp(-gamma * x)), sigma).prod(axis=1)
+    error = np.hypot(found.mcse, stats.sem(chances) / chances.mean())
+    assert abs(found.log - np.log(chances.mean())) < 4 * error
