@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from simplax import inference, intervals, runtime
+from simplax import edges, inference, intervals, runtime
 from simplax.buckle import Buckle
-from simplax.curves import Sigmoid
 from simplax.diagnostics import Statistics
-from simplax.errors import USABLE, ModelError, Status, listed
-from simplax.formula import plateau
+from simplax.errors import ModelError, Status, listed
 from simplax.formula.coder import Coder
 from simplax.formula.datasets import Datasets
 from simplax.inference.ladder import Ladder, plain_search
 from simplax.inference.methods import MCMC, ML, DataCloning, Method
-from simplax.mixture import collapse, sampling
+from simplax.mixture import sampling
 from simplax.mixture.build import build_mixture
 from simplax.model.build import ModelPriors, build_any, build_batch
 from simplax.model.grid import Gridded, has_grid, require_rule
@@ -106,13 +104,13 @@ class Outcomes:
             step = max(_BATCH_ROWS // length, runtime.workers())
             for some in np.array_split(members, -(-len(members) // step)):
                 data, groups = self.datasets.batch(some)
-                kinked = layout.family.kinked and groups is not None and not sampled
-                usual = not (groups is None or sampled or kinked or self.coder.components)
-                rule = self.rule(groups) if usual and groups else None
                 targets, dependent = build_batch(layout, priors, data, groups, builder)
-                if kinked:
-                    targets = Gridded.of(targets)
-                yield some, replace(targets, rule=rule) if rule else targets, dependent
+                if groups is not None and not sampled:
+                    if layout.family.kinked:
+                        targets = Gridded.of(targets)
+                    elif not self.coder.components:
+                        targets = replace(targets, rule=self.rule(groups))
+                yield some, targets, dependent
 
     def rule(self, groups: Groups) -> Rule:
         """How this fit's likelihood integrates its effects."""
@@ -149,10 +147,9 @@ class Outcomes:
                 self._clone(index, targets, method, progress)
         if not self.bayesian:
             self.columns["lower"], self.columns["upper"] = self.wald(slice(None), self.level)
-        self._mark_absent_masses()
-        self._mark_collapses()
-        self._mark_empty_levels()
-        self._mark_open_curves()
+        estimates = self.columns["estimate"], self.covariance, self.draws
+        found = edges.Findings(self.status, self.reason, self.message, *estimates)
+        edges.mark(datasets, found, not isinstance(method, ML))
         return self
 
     def _record(self, index: np.ndarray, found: Any) -> None:
@@ -236,67 +233,6 @@ class Outcomes:
                 said[whole] += f", and {names[place]} is -1 or 1"
                 covariance[void | whole, place] = covariance[void | whole, :, place] = np.nan
         found.reason[said != ""] = [text.removeprefix(", and ") for text in said if text]
-
-    def _mark_absent_masses(self) -> None:
-        specification = self.coder.specification
-        for bound, name in specification.family.masses.items():
-            absent = self.datasets.total(self.datasets.working == (2 * bound - 1) * np.inf) == 0
-            marked = absent & np.isin(self.status.astype(str), USABLE)
-            self.status[marked] = Status.BOUNDARY
-            self.reason[marked] = (
-                f"no response equals {specification.bounds[bound]:g}, so the data push {name} to "
-                "the end of its range"
-            )
-
-    def _mark_collapses(self) -> None:
-        """A spike of ties outweighs any proper fit, unless the spread is shared or has a prior."""
-        components, datasets = self.coder.components, self.datasets
-        if components is None:
-            return
-        self.status[self.reason == collapse.COLLAPSE] = Status.BOUNDARY
-        layout = components.layout
-        spread = layout.stated.slices[1].start
-        held = (
-            not isinstance(self.method, ML)
-            and self.coder.stated_names[spread] not in self.coder.defaulted
-        )
-        if held or layout.size == 1 or layout.shared[spread]:
-            return
-        for number in np.flatnonzero(self.estimated).tolist():
-            if found := collapse.spike(datasets.working[datasets.rows(number)]):
-                value = self.coder.specification.from_working(np.array(found[0]))
-                self.status[number], self.reason[number] = Status.BOUNDARY, collapse.COLLAPSE
-                self.message[number] = f"{collapse.COLLAPSE}: {found[1]} responses equal {value:g}"
-
-    def _mark_empty_levels(self) -> None:
-        for column, levels in self.coder.specification.active.items():
-            for level, rows in zip(levels, self.datasets.designs[-1].columns, strict=True):
-                empty = (self.status == Status.UNIDENTIFIED) & (self.datasets.total(rows) == 0)
-                self.message[empty] = f"no row has {column} = {level}, which active lists"
-
-    def _mark_open_curves(self) -> None:
-        """A user's prior may bound an asymptote where the data do not."""
-        coder, datasets, layout = self.coder, self.datasets, self.coder.layout
-        held = self.bayesian and coder.names[0] not in coder.defaulted
-        if held or not isinstance(coder.specification.curve, Sigmoid):
-            return
-        scales = layout.scales[: layout.slices[2].stop]
-        for number in np.flatnonzero(self.estimated).tolist():
-            values = self.draws[number] if self.bayesian else self.columns["estimate"][number]
-            lines = np.array([*map(intervals.to_line, scales, values)]).reshape(len(scales), -1)
-            if self.bayesian:
-                covariance = np.cov(lines)
-            else:
-                slopes = np.array([*map(intervals.line_slope, scales, values)])
-                covariance = self.covariance[number, : len(scales), : len(scales)] * np.outer(
-                    slopes, slopes
-                )
-            rows = datasets.rows(number)
-            own = runtime.take(datasets.designs, (..., rows)), datasets.working[rows]
-            if plateau.is_unbounded(layout, *own, lines.mean(axis=1), covariance):
-                failed = self.bayesian and self.status[number] == Status.UNCONVERGED
-                self.status[number] = Status.UNCONVERGED if failed else Status.BOUNDARY
-                self.reason[number] = plateau.UNBOUNDED
 
     def wald(self, rows: slice | np.ndarray, level: float) -> np.ndarray:
         """The lower and the upper ends, for some of the data sets."""

@@ -6,13 +6,13 @@ import numpy as np
 
 from simplax.assess.derived import extended
 from simplax.curves import PAPER
+from simplax.edges import UNBOUNDED
 from simplax.errors import Status
 from simplax.families import Stable
 from simplax.families.links import POSITIVE, Scale
 from simplax.formula.coder import Coder
 from simplax.formula.components import indexed
 from simplax.formula.group_priors import TermNames
-from simplax.formula.plateau import UNBOUNDED
 from simplax.inference.methods import ML
 from simplax.mixture.collapse import COLLAPSE
 from simplax.mixture.priors import RATE_SHAPE, SHAPE
