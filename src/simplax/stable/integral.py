@@ -16,7 +16,7 @@ from jaxtyping import Array
 
 from simplax import special
 from simplax.stable import angles, derivatives, zolotarev
-from simplax.stable.derivatives import Jet
+from simplax.stable.derivatives import JET_SIZES, PARTIALS, Jet
 from simplax.stable.zolotarev import Integrand
 
 _PANELS = 24
@@ -154,12 +154,46 @@ def _jet(total: Callable[..., Array], order: int, x: Array, alpha: Array, beta: 
     point = x, jnp.zeros_like(alpha), beta
     rule = _rule(law(*point), order)
     value, *partials = derivatives.jet(lambda *at: total(law(*at), rule), order, *point)
-    partials = [jnp.where(jnp.isfinite(value), jnp.nan_to_num(each), 0) for each in partials]
-    return (value - step * partials[0] - turn * partials[1], *partials) if order else (value,)
+    if order:
+        value -= jnp.nan_to_num(step * partials[0] + turn * partials[1], posinf=0, neginf=0)
+    return value, *partials
 
 
-log_density = functools.partial(_jet, _log_density)
-log_upper_tail = functools.partial(_jet, _log_upper_tail)
+def _inward_jet(total: Callable[..., Array], order: int, x: Array, alpha: Array, beta: Array) -> Jet:
+    """The jet, with one-sided derivatives across the edges alpha = 2 and |beta| = 1.
+
+    A heavy tail appears just inside an edge, and the sum on the edge has no trace of it. The
+    function before its log is smooth there, so those derivatives are taken from a step inside.
+    """
+    if not order:
+        return _jet(total, order, x, alpha, beta)
+    precision = jnp.finfo(x.dtype)
+    crossing = jnp.zeros(x.shape, bool), alpha == 2, (jnp.abs(beta) == 1) & (alpha < 2)
+
+    def evaluate(turn: Array, jets: Array) -> Array:
+        share = (1 - turn * float(precision.eps) ** 0.6).astype(x.dtype)
+        law = (jnp.where(c, v * share, v) for c, v in zip(crossing[1:], (alpha, beta), strict=True))
+        return jets.at[turn].set(jnp.stack(_jet(total, order, x, *law)))
+
+    empty = jnp.zeros((2, JET_SIZES[order], x.size), x.dtype)
+    jets = lax.fori_loop(0, 1 + (crossing[1] | crossing[2]).any(), evaluate, empty)
+    edge, inside = (dict(zip(PARTIALS, each, strict=False)) for each in jets)
+    # Deep in a light tail these derivatives overflow. They are held where sums of them do not.
+    largest = float(precision.max) ** 0.4
+    ratio = jnp.minimum(jnp.exp(inside[()] - edge[()]), largest)
+    for partial in PARTIALS[1 : JET_SIZES[order]]:
+        i, j = partial[0], partial[-1]
+        across = ratio * inside[partial]
+        if len(partial) == 2:
+            across += ratio * inside[i,] * inside[j,] - edge[i,] * edge[j,]
+        chosen = jnp.nan_to_num(jnp.where(crossing[i] | crossing[j], across, edge[partial]))
+        held = jnp.clip(chosen, -(largest ** len(partial)), largest ** len(partial))
+        edge[partial] = jnp.where(jnp.isfinite(edge[()]), held, 0)
+    return tuple(edge.values())
+
+
+log_density = functools.partial(_inward_jet, _log_density)
+log_upper_tail = functools.partial(_inward_jet, _log_upper_tail)
 
 
 def log_upper_tail_and_density(x: Array, alpha: Array, beta: Array) -> Array:

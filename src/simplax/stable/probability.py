@@ -48,7 +48,7 @@ def _upper_quantile(q: Array, alpha: Array, beta: Array) -> Array:
     width = jnp.where(packed, integral.finest_detail(alpha), 1)
     limit = 0.98 * math.log(precision.max)
     # The search expects cubic convergence. A steeper function makes it take the one more step.
-    gain = float(precision.eps) ** -0.25
+    gain = float(precision.eps) ** -0.15
 
     def miss(u: Array) -> tuple[Array, Array, Array]:
         tail, density = integral.log_upper_tail_and_density(
@@ -58,7 +58,7 @@ def _upper_quantile(q: Array, alpha: Array, beta: Array) -> Array:
         return gain * special.log(tail / special.log(q)), gain * slope, jnp.zeros_like(u)
 
     guess = (-sampling.transform(q, jnp.ones_like(q), alpha, -beta) - centre) / width
-    start = jnp.sign(guess) * special.log1p(2 * jnp.abs(guess))
+    start = jnp.sign(guess) * special.log(jnp.abs(guess) + jnp.hypot(1, guess))
     u = special.increasing_root(miss, jnp.nan_to_num(start), limit)
     return jnp.where(u > limit - 0.01, jnp.inf, centre + width * jnp.sinh(u))
 
