@@ -120,7 +120,9 @@ def series_jet(x, alpha, beta):
         for i, j in itertools.combinations_with_replacement(range(3), 2):
             bend = (at(i, j) - moved[i] - moved[j] + middle) / (steps[i] * steps[j])
             hessian[i, j] = hessian[j, i] = bend
-        return np.array([float((m - middle) / h) for m, h in zip(moved, steps, strict=True)]), hessian
+        return np.array(
+            [float((m - middle) / h) for m, h in zip(moved, steps, strict=True)]
+        ), hessian
 
 
 def nolan(name):
@@ -133,7 +135,7 @@ def nolan(name):
 def errors(ours, truth):
     """The absolute error of a log where the value exceeds 1e-10, and its relative error beyond."""
     ours, truth = np.asarray(ours), np.asarray(truth)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", divide="ignore"):
         gap = np.where(ours == truth, 0, np.abs(ours - truth))
         relative = np.where(gap == 0, 0, gap / np.abs(truth))
     return np.where(truth > BODY, gap, 0), np.where(truth > BODY, 0, relative)
@@ -161,7 +163,12 @@ def regions(rng, n):
     yield "alpha near 1", line(), 1 + signs() * tiny(), skews()
     yield "alpha near 2", rng.normal(0, 8, n), 2 - tiny(), skews()
     side, alpha = signs(), rng.uniform(0.5, 2, n)
-    yield "light tails", -side * alpha**2 * rng.uniform(0.5, 5, n), alpha, side * (1 - tiny() * (rng.random(n) < 0.7))
+    yield (
+        "light tails",
+        -side * alpha**2 * rng.uniform(0.5, 5, n),
+        alpha,
+        side * (1 - tiny() * (rng.random(n) < 0.7)),
+    )
     yield "far tails", signs() * 10 ** rng.uniform(2, 20, n), rng.uniform(0.1, 2, n), skews()
     alpha, beta = rng.uniform(0.1, 0.95, n), skews()
     near = signs() * 10 ** rng.uniform(-6, 0, n) - beta * np.tan(np.pi * alpha / 2)
@@ -170,7 +177,7 @@ def regions(rng, n):
 
 @jax.jit
 def _by_integral(x, alpha, beta):
-    blocks = [each.reshape(-1, 8) for each in (x, alpha, beta)]
+    blocks = [each.reshape(-1, 16) for each in (x, alpha, beta)]
     return jax.lax.map(lambda row: integral.log_density(0, *row)[0], blocks).ravel()
 
 

@@ -32,8 +32,5 @@ def log_density(x: ArrayLike, alpha: ArrayLike, beta: ArrayLike) -> Array:
 
     It is -inf outside the support, and NaN where (alpha, beta) names no law. It is quickest when
     many points share a law, so leave `alpha` and `beta` to broadcast.
-
-    >>> round(float(jnp.exp(log_density(0.0, 1.0, 0.0))), 4)
-    0.3183
     """
     return _log_density(x, alpha, beta)

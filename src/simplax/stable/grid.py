@@ -77,7 +77,10 @@ def basis(depth: Array, degrees: Array) -> Array:
     t = jnp.broadcast_to(1 - 2 * depth, jnp.broadcast_shapes(depth.shape, degrees.shape))
     previous, current = t, jnp.ones_like(t)
     for degree in range(2, DEGREE + 1):
-        previous, current = current, jnp.where(degrees < degree, current, 2 * t * current - previous)
+        previous, current = (
+            current,
+            jnp.where(degrees < degree, current, 2 * t * current - previous),
+        )
     return jnp.where(degrees == 0, 1, depth * current)
 
 

@@ -133,10 +133,13 @@ def _jet(total: Callable[..., Array], order: int, x: Array, alpha: Array, beta: 
     """The jet of a sum over nodes that stay where they are.
 
     The formula is 0 / 0 at alpha = 1 and at z = 0, and each derivative loses more digits near
-    them. So the jet is taken a short step away, and its value is carried back along its slope.
+    them. So the jet is taken a short step away, and is carried back along its own slopes.
     """
     eps = float(jnp.finfo(x.dtype).eps)
-    margin = eps ** (1, 0.45, 0.3)[order]
+    # Near Cauchy's law the peak is as narrow as the step is short.
+    margin = jnp.where(
+        jnp.abs(beta) < 0.01, eps ** (1, 0.3, 0.3)[order], eps ** (1, 0.45, 0.3)[order]
+    )
     excess = jnp.where(
         jnp.abs(alpha - 1) < margin, jnp.where(alpha < 1, -margin, margin), alpha - 1
     )
@@ -153,13 +156,17 @@ def _jet(total: Callable[..., Array], order: int, x: Array, alpha: Array, beta: 
 
     point = x, jnp.zeros_like(alpha), beta
     rule = _rule(law(*point), order)
-    value, *partials = derivatives.jet(lambda *at: total(law(*at), rule), order, *point)
-    if order:
-        value -= jnp.nan_to_num(step * partials[0] + turn * partials[1], posinf=0, neginf=0)
-    return value, *partials
+    jet = derivatives.jet(lambda *at: total(law(*at), rule), order, *point)
+    parts = dict(zip(PARTIALS, jet, strict=False))
+    for partial in [each for each in parts if len(each) < order]:
+        back = step * parts[0, *partial] + turn * parts[tuple(sorted((1, *partial)))]
+        parts[partial] -= jnp.where(jnp.isfinite(back), back, 0)
+    return tuple(parts.values())
 
 
-def _inward_jet(total: Callable[..., Array], order: int, x: Array, alpha: Array, beta: Array) -> Jet:
+def _inward_jet(
+    total: Callable[..., Array], order: int, x: Array, alpha: Array, beta: Array
+) -> Jet:
     """The jet, with one-sided derivatives across the edges alpha = 2 and |beta| = 1.
 
     A heavy tail appears just inside an edge, and the sum on the edge has no trace of it. The
@@ -168,12 +175,17 @@ def _inward_jet(total: Callable[..., Array], order: int, x: Array, alpha: Array,
     if not order:
         return _jet(total, order, x, alpha, beta)
     precision = jnp.finfo(x.dtype)
-    crossing = jnp.zeros(x.shape, bool), alpha == 2, (jnp.abs(beta) == 1) & (alpha < 2)
+    margin, of_alpha, of_beta = float(precision.eps) ** 0.6, 2 - alpha, 1 - jnp.abs(beta)
+    crossing = (
+        jnp.zeros(x.shape, bool),
+        (of_alpha < margin) & (of_alpha <= of_beta),
+        (of_beta < margin) & (of_beta < of_alpha),
+    )
 
     def evaluate(turn: Array, jets: Array) -> Array:
-        share = (1 - turn * float(precision.eps) ** 0.6).astype(x.dtype)
-        law = (jnp.where(c, v * share, v) for c, v in zip(crossing[1:], (alpha, beta), strict=True))
-        return jets.at[turn].set(jnp.stack(_jet(total, order, x, *law)))
+        new_alpha = jnp.where(crossing[1] & (turn > 0), 2 - margin, alpha)
+        new_beta = jnp.where(crossing[2] & (turn > 0), jnp.sign(beta) * (1 - margin), beta)
+        return jets.at[turn].set(jnp.stack(_jet(total, order, x, new_alpha, new_beta)))
 
     empty = jnp.zeros((2, JET_SIZES[order], x.size), x.dtype)
     jets = lax.fori_loop(0, 1 + (crossing[1] | crossing[2]).any(), evaluate, empty)

@@ -9,7 +9,8 @@ from jaxtyping import Array
 from simplax import runtime
 from simplax.stable.derivatives import Jet
 
-_CPU_BLOCK, _ACCELERATOR_BLOCK = 8, 2**13
+# XLA does not vectorise a block of 8, which then takes longer than one of 16.
+_CPU_BLOCK, _ACCELERATOR_BLOCK = 16, 2**13
 
 
 def patched(known: Jet, needed: Array, function: Callable[..., Jet], *arguments: Array) -> Jet:

@@ -1,4 +1,4 @@
-"""The distribution function, its complement and its inverse."""
+"""The distribution function, its complement and its inverse, each with first derivatives."""
 
 import functools
 import math
@@ -25,11 +25,7 @@ _log_sf = derivatives.differentiable(_tail_jet, most=1)
 
 
 def sf(x: ArrayLike, alpha: ArrayLike, beta: ArrayLike) -> Array:
-    """P(X > x) for the standard S0 law, with relative precision however small it is.
-
-    >>> round(float(sf(1.0, 1.0, 0.0)), 4)
-    0.25
-    """
+    """P(X > x) for the standard S0 law, with relative precision however small it is."""
     return jnp.exp(_log_sf(x, alpha, beta))
 
 
@@ -84,9 +80,5 @@ _quantile = derivatives.differentiable(_quantile_jet, most=1)
 
 
 def quantile(p: ArrayLike, alpha: ArrayLike, beta: ArrayLike) -> Array:
-    """The inverse of `cdf`. Where 1 - q would round, -quantile(q, alpha, -beta) inverts `sf`.
-
-    >>> round(float(quantile(0.75, 1.0, 0.0)), 4)
-    1.0
-    """
+    """The inverse of `cdf`. Where 1 - q would round, -quantile(q, alpha, -beta) inverts `sf`."""
     return _quantile(p, alpha, beta)

@@ -168,4 +168,4 @@ def log_density(order: int, x: Array, alpha: Array, beta: Array) -> tuple[Jet, A
     parts = (_by_laws if shared else _by_points)(order, site.place, alpha, sign * beta)
     mirrored = zip(PARTIALS, _chain(order, parts, site, alpha), strict=False)
     jet = tuple(sign * each if (len(p) - p.count(1)) % 2 else each for p, each in mirrored)
-    return jet, (parts[0] > 0) & (alpha >= grid.ALPHAS[0])
+    return jet, (parts[0] > 0) & (alpha >= grid.ALPHAS[0]) & (site.log_cosh < jnp.inf)
