@@ -6,6 +6,7 @@ in 120 digits, and the two classical series check it in turn.
 """
 
 import itertools
+import runpy
 from pathlib import Path
 
 import jax
@@ -15,7 +16,7 @@ import scipy.stats
 from scipy import integrate
 
 from simplax import runtime, stable
-from simplax.stable import integral, table
+from simplax.stable import grid, integral, table
 
 BODY = np.log(1e-10)
 
@@ -196,6 +197,19 @@ def _against_nolan(name, function, reference):
     return _row(f"Nolan's {name}, with {disputed.size} entries settled by mpmath", ours, truth)
 
 
+def _table_is_current():
+    """Whether the script still makes the stored table, judged by its last patch."""
+    script = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "stable_table.py"))
+    terms, stored = script["interpolate"](grid.ALPHAS[-2:], grid.BETAS[-2:]), table.load()
+    rows = np.ravel_multi_index(stored.degrees[-1], (grid.DEGREE + 1,) * 2)
+    summed = np.zeros_like(terms)
+    np.add.at(summed, rows, stored.coefficients[-1])
+    # A segment's variable runs from -1/2 to 1/2.
+    gap = (np.abs(summed - terms)[rows] * 0.5 ** np.arange(grid.POWERS)).max()
+    print(f"\nThe table's script gives its last patch again, to within {gap:.1e}.")
+    return gap < 1e-8
+
+
 def _log(probability):
     with np.errstate(divide="ignore"):
         return np.log(probability)
@@ -232,4 +246,5 @@ def main(slow_points=64, fast_points=100_000):
             share = np.mean(jax.jit(table.log_density, static_argnums=0)(0, *point)[1])
             label = f"The integral: {name}, {share:.1%} from the table"
             passed.append(_row(label, stable.log_density(*point), _by_integral(*point)))
+        passed.append(_table_is_current())
     return all(passed)

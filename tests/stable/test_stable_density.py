@@ -1,6 +1,3 @@
-import importlib.util
-from pathlib import Path
-
 import jax
 import numpy as np
 import pytest
@@ -11,7 +8,8 @@ from scipy import stats
 from scipy.special import gammaln
 
 from simplax import stable
-from simplax.stable import grid, table
+from simplax.programs import brief_program
+from simplax.stable import table
 from validation import stable as reference
 
 
@@ -31,8 +29,13 @@ def derivatives(in_blocks):
         )
         return jax.numpy.vstack([slope, hessian])
 
-    stacked = in_blocks(jax.jit(jax.vmap(both)), 32)
-    return lambda *point: (lambda rows: (rows[..., 0, :], rows[..., 1:, :]))(stacked(*point))
+    stacked = in_blocks(brief_program(jax.vmap(both)), 32)
+
+    def apart(*point):
+        rows = stacked(*point)
+        return rows[..., 0, :], rows[..., 1:, :]
+
+    return apart
 
 
 def assert_on_target(ours, truth):
@@ -76,6 +79,15 @@ def test_the_peak_and_the_farthest_tails(log_density, alpha):
     weight = np.sin(np.pi * alpha / 2) * (1 + 0.5 * np.sign(x)) / np.pi
     power_law = np.log(weight) + gammaln(alpha + 1) - (alpha + 1) * np.log(np.abs(x))
     assert_allclose(log_density(x, alpha, 0.5), power_law, 0, 1e-6)
+
+
+def test_the_doubles_around_the_s1_origin(log_density):
+    """Rounding may put these on either side of z = 0, where the density has a closed form."""
+    alpha, beta = np.linspace(0.3, 0.49, 20)[:, None], 0.6
+    slope = beta * np.tan(np.pi * alpha / 2)
+    height = np.cos(np.arctan(slope) / alpha) / np.pi / np.hypot(1, slope) ** (1 / alpha)
+    ours = log_density(-slope + np.arange(-6, 6) * np.spacing(slope), alpha, beta)
+    assert_on_target(ours, gammaln(1 + 1 / alpha) + np.log(height) + 0 * ours)
 
 
 def test_what_has_no_density(log_density, derivatives):
@@ -169,15 +181,5 @@ def test_programs_keep_their_wide_vectors():
     assert "atan" not in gradient.lower(0.0, 1.5, 0.0).as_text()
 
 
-@pytest.mark.slow
-def test_the_script_makes_the_table():
-    path = Path(__file__).parents[2] / "scripts" / "stable_table.py"
-    script = importlib.util.module_from_spec(importlib.util.spec_from_file_location("table", path))
-    script.__spec__.loader.exec_module(script)
-    terms, stored = script.interpolate(grid.ALPHAS[-2:], grid.BETAS[-2:]), table.load()
-    degrees = stored.degrees[-1].astype(int)
-    rows = degrees[0] * (grid.DEGREE + 1) + degrees[1]
-    summed = np.zeros_like(terms)
-    np.add.at(summed, rows, stored.coefficients[-1])
-    assert_allclose(summed[rows], terms[rows], 1e-6, 1e-7)
-    assert sum(each.nbytes for each in stored) < 5e6
+def test_the_table_is_under_five_megabytes():
+    assert sum(each.nbytes for each in table.load()) < 5e6

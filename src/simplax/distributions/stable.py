@@ -94,7 +94,7 @@ class Stable(Distribution):
 
     @property
     def mean(self) -> Array:
-        """The S1 location for alpha > 1. Otherwise it is infinite if one tail is heavy, else NaN."""
+        """The S1 location for alpha > 1. Below, it is infinite if |beta| = 1, and else NaN."""
         lacking = jnp.where(jnp.abs(self.beta) == 1, jnp.copysign(jnp.inf, self.beta), jnp.nan)
         return jnp.broadcast_to(jnp.where(self.alpha > 1, self.s1_loc, lacking), self.batch_shape)
 

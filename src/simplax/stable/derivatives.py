@@ -6,6 +6,7 @@ Giving JAX whole jets lets reverse mode pass through loops whose length depends 
 
 import functools
 from collections.abc import Callable
+from itertools import combinations_with_replacement
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,11 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 
 Jet = tuple[Array, ...]
-PARTIALS = ((), (0,), (1,), (2,), (0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
+Partial = tuple[int, ...]
+"""The positions of the arguments in which a derivative is taken."""
+PARTIALS: tuple[Partial, ...] = tuple(
+    partial for order in range(3) for partial in combinations_with_replacement(range(3), order)
+)
 JET_SIZES = (1, 4, 10)
 
 

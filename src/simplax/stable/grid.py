@@ -4,7 +4,6 @@ With y = (x + beta centre) / width, the table holds f(x) (1 + y^2)^((alpha + 1) 
 off in both tails. It has beta >= 0 only, as the law is its own mirror image with beta reversed.
 """
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 from jaxtyping import Array
 
 from simplax import special
+from simplax.stable.derivatives import PARTIALS, Partial
 
 # alpha = 1 is inside a patch, so the density is one polynomial in alpha across it.
 ALPHAS = (0.5, 0.55, 0.61, 0.68, 0.76, 0.85, 0.94, 1.12, 1.38, 1.66, 2.0)
@@ -94,8 +94,8 @@ class Site(NamedTuple):
     pace_change: Array
     log_cosh: Array
     tanh: Array
-    u_partials: dict[tuple[int, ...], Array]
-    """The first and second derivatives of u in (x, alpha, beta), keyed by their positions."""
+    u_partials: dict[Partial, Array]
+    """The first and second derivatives of u in (x, alpha, beta)."""
 
 
 def locate(x: Array, alpha: Array, beta: Array) -> Site:
@@ -117,10 +117,8 @@ def locate(x: Array, alpha: Array, beta: Array) -> Site:
         (1, 1): growth * (growth * tanh - 2 * beta * drift * by_x),
         (1, 2): (drift - growth * centre) * by_x,
     }
-    partials = {(i,): each for i, each in enumerate(first)} | {
-        (i, j): bends.get((i, j), 0) - tanh * first[i] * first[j]
-        for i, j in itertools.combinations_with_replacement(range(3), 2)
-    }
+    second = [bends.get((i, j), 0) - tanh * first[i] * first[j] for i, j in PARTIALS[4:]]
+    partials = dict(zip(PARTIALS[1:], [*first, *second], strict=True))
     place = SEGMENTS / 2 + stretch * u * squeeze
     return Site(place, pace, -3 * u * squeeze**2 * pace, special.log(cosh), tanh, partials)
 

@@ -15,7 +15,7 @@ from jax import lax
 from jaxtyping import Array
 
 from simplax import special
-from simplax.stable import angles, derivatives, zolotarev
+from simplax.stable import derivatives, zolotarev
 from simplax.stable.derivatives import JET_SIZES, PARTIALS, Jet
 from simplax.stable.zolotarev import Integrand
 
@@ -55,15 +55,15 @@ def _rule(law: Integrand, order: int) -> Rule:
     """Panels of equal length in a measure that grows with w, with log g and with g."""
     least = zolotarev.least_g(law)
     reach = jnp.full_like(least, zolotarev.reach(least.dtype))
-    level = special.log1p(least)
+    level = jnp.log1p(least)
     peak = _bisect(lambda w: zolotarev.log_g(law, w) < level, -reach, reach, 32)
     size = level - jnp.abs(peak)
     # The corner at the gap holds little of the integral, but much of its slope in the gap.
-    corner = special.log(law.gap / law.length) if order else peak
+    corner = jnp.log(law.gap / law.length) if order else peak
     start = jnp.minimum(jnp.minimum(peak, 0), jnp.where(law.gap > 0, corner, 0))
     floor = jnp.minimum(size, level + start) - _DEPTH
     # Past a peak near the start, the growth of the angle makes up for some of the fall.
-    ceiling = special.log(least + _DEPTH + 6 + jnp.clip(-peak, 0, 80))
+    ceiling = jnp.log(least + _DEPTH + 6 + jnp.clip(-peak, 0, 80))
     is_low = np.array([[True], [False]])
 
     def short_of_limit(w: Array) -> Array:
@@ -82,8 +82,8 @@ def _rule(law: Integrand, order: int) -> Rule:
     first = measure(low, jnp.minimum(floor + jnp.abs(low), level))
     marks = np.linspace(0, 1, _PANELS + 1, dtype=least.dtype)[:, None]
     targets = first + marks * (measure(high, ceiling) - first)
-    bounds = (jnp.broadcast_to(end, targets.shape) for end in (low, high))
-    edges = _bisect(lambda w: measure(w, zolotarev.log_g(law, w)) < targets, *bounds, 10)
+    lows, highs = (jnp.broadcast_to(end, targets.shape) for end in (low, high))
+    edges = _bisect(lambda w: measure(w, zolotarev.log_g(law, w)) < targets, lows, highs, 10)
     edges = jnp.where(marks == 0, low, jnp.where(marks == 1, high, edges))
     middle, half = (edges[1:] + edges[:-1]) / 2, (edges[1:] - edges[:-1]) / 2
     nodes, weights = (each.astype(least.dtype)[:, None, None] for each in (_NODES, _WEIGHTS))
@@ -103,7 +103,7 @@ def _log_density(law: Integrand, rule: Rule) -> Array:
     least, (rise, weights) = zolotarev.least_g(law), _terms(law, rule)
     total = (weights * jnp.exp(rise - rule.log_size - (jnp.exp(rise) - least))).sum(axis=0)
     factor = law.alpha * law.length * law.flattening / (math.pi * jnp.abs(law.excess))
-    rest = special.log(total * factor) + rule.log_size - law.beyond - law.log_z
+    rest = jnp.log(total * factor) + rule.log_size - law.beyond - law.log_z
     return jnp.where(law.length > 0, jnp.where(_is_deep(least), 0, rest) - least, -jnp.inf)
 
 
@@ -116,17 +116,17 @@ def _log_upper_tail(law: Integrand, rule: Rule) -> Array:
     terms = jnp.where(falling, jnp.exp(least - g), special.exp_complement(g))
     outside = jnp.where(falling, zolotarev.shares(rule.low)[0], zolotarev.shares(rule.high)[1])
     total = jnp.where(_is_deep(least), 1, (weights * terms).sum(axis=0) + outside)
-    part = special.log(total * law.length / math.pi) - jnp.where(falling, least, 0)
+    part = jnp.log(total * law.length / math.pi) - jnp.where(falling, least, 0)
     part = jnp.where(law.length > 0, part, -jnp.inf)
     # Mirrored, the tail also holds all that lies past z = 0.
     rest = (law.gap + jnp.where(above, math.pi * law.excess, 0)) / (math.pi * law.alpha)
-    whole = jnp.where(rest > 0, special.log(rest + jnp.exp(part)), part)
+    whole = jnp.where(rest > 0, jnp.log(rest + jnp.exp(part)), part)
     return jnp.minimum(jnp.where(law.mirrored, whole, part - law.beyond), 0)
 
 
 def finest_detail(alpha: Array) -> Array:
     """About the distance from z = 0 over which the density there changes: 1e-14 at alpha = 0.1."""
-    return jnp.exp(special.log(alpha / 2.5) / alpha)
+    return jnp.exp(jnp.log(alpha / 2.5) / alpha)
 
 
 def _jet(total: Callable[..., Array], order: int, x: Array, alpha: Array, beta: Array) -> Jet:
@@ -144,15 +144,14 @@ def _jet(total: Callable[..., Array], order: int, x: Array, alpha: Array, beta: 
         jnp.abs(alpha - 1) < margin, jnp.where(alpha < 1, -margin, margin), alpha - 1
     )
     turn = (excess - (alpha - 1)).astype(x.dtype)
-    sine, cosine = angles.quarter_turns(alpha + turn, excess)
-    z = (x * cosine - jnp.sign(excess) * beta * sine) / cosine
+    z = zolotarev.s1_point(x, alpha + turn, excess, beta)
     detail = finest_detail(alpha) * eps ** (0.8, 0.4, 0.25)[order]
     # A law that ends at z = 0 has nothing there to cancel.
     near = (jnp.abs(z) < detail) & ((alpha >= 1) | (jnp.abs(beta) < 1))
     step = jnp.where(near, jnp.where(z < 0, -2 * detail, 2 * detail), 0)
 
     def law(x: Array, change: Array, beta: Array) -> Integrand:
-        return zolotarev.integrand(x, alpha + turn + change, excess + change, beta, step)
+        return zolotarev.integrand(x, alpha + turn + change, excess + change, beta, z + step)
 
     point = x, jnp.zeros_like(alpha), beta
     rule = _rule(law(*point), order)

@@ -20,14 +20,15 @@ def patched(known: Jet, needed: Array, function: Callable[..., Jet], *arguments:
     block = _CPU_BLOCK if runtime.on_cpu() else min(_ACCELERATOR_BLOCK, needed.size)
 
     def patch(known: Jet) -> Jet:
-        flat = [jnp.broadcast_to(each, needed.shape).ravel() for each in arguments]
+        flat = jnp.stack([jnp.broadcast_to(each, needed.shape).ravel() for each in arguments])
         ranks, every = jnp.cumsum(needed.ravel()), jnp.arange(needed.size)
         slots = jnp.where(needed.ravel(), ranks - 1, needed.size)
         places, count = every.at[slots].set(every, mode="drop"), ranks[-1]
 
         def turn(number: Array, results: Jet) -> Jet:
             chosen = places[jnp.minimum(number * block + jnp.arange(block), count - 1)]
-            fresh = function(*(each[chosen] for each in flat))
+            # Without the barrier, XLA's simplifier goes in circles on a block of one element.
+            fresh = function(*lax.optimization_barrier(flat[:, chosen]))
             return tuple(old.at[chosen].set(new) for old, new in zip(results, fresh, strict=True))
 
         results = lax.fori_loop(0, -(-count // block), turn, tuple(each.ravel() for each in known))

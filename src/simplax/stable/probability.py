@@ -50,11 +50,11 @@ def _upper_quantile(q: Array, alpha: Array, beta: Array) -> Array:
         tail, density = integral.log_upper_tail_and_density(
             centre + width * jnp.sinh(u), alpha, beta
         )
-        slope = jnp.exp(density - tail + special.log(width * jnp.cosh(u))) / -tail
-        return gain * special.log(tail / special.log(q)), gain * slope, jnp.zeros_like(u)
+        slope = jnp.exp(density - tail + jnp.log(width * jnp.cosh(u))) / -tail
+        return gain * jnp.log(tail / jnp.log(q)), gain * slope, jnp.zeros_like(u)
 
     guess = (-sampling.transform(q, jnp.ones_like(q), alpha, -beta) - centre) / width
-    start = jnp.sign(guess) * special.log(jnp.abs(guess) + jnp.hypot(1, guess))
+    start = jnp.sign(guess) * jnp.log(jnp.abs(guess) + jnp.hypot(1, guess))
     u = special.increasing_root(miss, jnp.nan_to_num(start), limit)
     return jnp.where(u > limit - 0.01, jnp.inf, centre + width * jnp.sinh(u))
 

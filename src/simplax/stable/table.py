@@ -14,7 +14,7 @@ from jaxtyping import Array, Float32, Int8
 
 from simplax import runtime, special
 from simplax.stable import grid
-from simplax.stable.derivatives import JET_SIZES, PARTIALS, Jet
+from simplax.stable.derivatives import JET_SIZES, PARTIALS, Jet, Partial
 
 # With fewer points than this to a law, it is quicker to sum the terms for each point.
 _SHARED = 8
@@ -56,7 +56,7 @@ def _weights(order: int, alpha: Array, beta: Array) -> Array:
     return jnp.stack([of_alpha[p.count(1)] * of_beta[p.count(2)] for p in _rows(order)])
 
 
-def _rows(order: int) -> list[tuple[int, ...]]:
+def _rows(order: int) -> list[Partial]:
     return [partial for partial in PARTIALS[: JET_SIZES[order]] if 0 not in partial]
 
 

@@ -49,20 +49,39 @@ def _log_ratio(top: Array, bottom: Array, difference: Array) -> Array:
     return special.log(rounded) + jnp.where(near, (ratio - (rounded - 1)) * (2 - rounded), 0)
 
 
-def integrand(x: Array, alpha: Array, excess: Array, beta: Array, step: Array) -> Integrand:
-    """The integrand at x + step. The step is kept apart so that it cannot be rounded away."""
+@jax.custom_jvp
+def _with_value(value: Array, expression: Array) -> Array:
+    """`value`, with the derivatives of `expression`."""
+    return value
+
+
+_with_value.defjvp(lambda primals, tangents: (_with_value(*primals), tangents[1]))
+
+
+def s1_point(x: Array, alpha: Array, excess: Array, beta: Array) -> Array:
+    """z, as a quotient.
+
+    XLA copies a cheap sum into each kernel that uses it, and may round the copies differently.
+    Near z = 0 they could then disagree on its sign. A quotient is computed only once.
+    """
+    sine, cosine = angles.quarter_turns(alpha, excess)
+    return (x * cosine - jnp.sign(excess) * beta * sine) / cosine
+
+
+def integrand(x: Array, alpha: Array, excess: Array, beta: Array, z: Array) -> Integrand:
+    """The integrand. The caller settles the value of z, and its derivatives are added here."""
     sine, cosine = angles.quarter_turns(alpha, excess)
     side = jnp.where(excess > 0, 1.0, -1.0).astype(x.dtype)
     lean = -side * beta * sine
-    span = (x * cosine + lean) + step * cosine
-    mirrored = span < 0
+    span = _with_value(z * cosine, x * cosine + lean)
+    mirrored = z < 0
     x, beta, lean, span = (jnp.where(mirrored, -each, each) for each in (x, beta, lean, span))
     radius, product = jnp.sqrt(cosine**2 + lean**2), sine * cosine
     gap = angles.direction((1 + side * beta) * product, cosine**2 + lean * sine)
     length = angles.direction((1 + beta) * product, side * (beta * sine**2 - cosine**2)) / alpha
     shortfall = jnp.where(lean > 0, cosine**2 / (lean + radius), radius - lean)
     log_span = _log_ratio(span, radius, x * cosine - shortfall)
-    log_cosine = special.log(cosine / radius)
+    log_cosine = jnp.log(cosine / radius)
     beyond = jnp.maximum(alpha * log_span - 0.6 * reach(x.dtype), 0)
     beyond = jnp.where((gap > 0) | (excess < 0), beyond, 0)
     # The peak is about this wide in w. Widened to h, it costs h^2, and rounding costs eps / h.
@@ -111,8 +130,8 @@ def log_g(law: Integrand, w: Array) -> Array:
 
 def least_g(law: Integrand) -> Array:
     """Where g starts. In a light tail, this is the leading term of minus the log-density."""
-    power = -_log_ratio(law.alpha, jnp.ones_like(law.alpha), law.excess)
-    light = jnp.exp(_combine(law, power, special.log(jnp.abs(law.excess))))
+    power = -jnp.log1p(law.excess)
+    light = jnp.exp(_combine(law, power, jnp.log(jnp.abs(law.excess))))
     return jnp.where(law.gap > 0, 0, light)
 
 
