@@ -6,6 +6,7 @@ in 120 digits, and the two classical series check it in turn.
 """
 
 import itertools
+import runpy
 from pathlib import Path
 
 import jax
@@ -15,7 +16,7 @@ import scipy.stats
 from scipy import integrate
 
 from simplax import runtime, stable
-from simplax.stable import integral, table
+from simplax.stable import grid, integral, table
 
 BODY = np.log(1e-10)
 
@@ -135,7 +136,7 @@ def nolan(name):
 def errors(ours, truth):
     """The absolute error of a log where the value exceeds 1e-10, and its relative error beyond."""
     ours, truth = np.asarray(ours), np.asarray(truth)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", divide="ignore"):
         gap = np.where(ours == truth, 0, np.abs(ours - truth))
         relative = np.where(gap == 0, 0, gap / np.abs(truth))
     return np.where(truth > BODY, gap, 0), np.where(truth > BODY, 0, relative)
@@ -177,7 +178,7 @@ def regions(rng, n):
 
 @jax.jit
 def _by_integral(x, alpha, beta):
-    blocks = [each.reshape(-1, 8) for each in (x, alpha, beta)]
+    blocks = [each.reshape(-1, 16) for each in (x, alpha, beta)]
     return jax.lax.map(lambda row: integral.log_density(0, *row)[0], blocks).ravel()
 
 
@@ -194,6 +195,19 @@ def _against_nolan(name, function, reference):
     disputed = np.flatnonzero(np.abs(ours - truth) > 5e-7)
     truth[disputed] = [reference(x[i], alpha[i], beta[i]) for i in disputed]
     return _row(f"Nolan's {name}, with {disputed.size} entries settled by mpmath", ours, truth)
+
+
+def _table_is_current():
+    """Whether the script still makes the stored table, judged by its last patch."""
+    script = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "stable_table.py"))
+    terms, stored = script["interpolate"](grid.ALPHAS[-2:], grid.BETAS[-2:]), table.load()
+    rows = np.ravel_multi_index(stored.degrees[-1], (grid.DEGREE + 1,) * 2)
+    summed = np.zeros_like(terms)
+    np.add.at(summed, rows, stored.coefficients[-1])
+    # A segment's variable runs from -1/2 to 1/2.
+    gap = (np.abs(summed - terms)[rows] * 0.5 ** np.arange(grid.POWERS)).max()
+    print(f"\nThe table's script gives its last patch again, to within {gap:.1e}.")
+    return gap < 1e-8
 
 
 def _log(probability):
@@ -232,4 +246,5 @@ def main(slow_points=64, fast_points=100_000):
             share = np.mean(jax.jit(table.log_density, static_argnums=0)(0, *point)[1])
             label = f"The integral: {name}, {share:.1%} from the table"
             passed.append(_row(label, stable.log_density(*point), _by_integral(*point)))
+        passed.append(_table_is_current())
     return all(passed)

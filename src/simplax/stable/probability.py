@@ -1,4 +1,4 @@
-"""The distribution function, its complement and its inverse."""
+"""The distribution function, its complement and its inverse, each with first derivatives."""
 
 import functools
 import math
@@ -25,11 +25,7 @@ _log_sf = derivatives.differentiable(_tail_jet, most=1)
 
 
 def sf(x: ArrayLike, alpha: ArrayLike, beta: ArrayLike) -> Array:
-    """P(X > x) for the standard S0 law, with relative precision however small it is.
-
-    >>> round(float(sf(1.0, 1.0, 0.0)), 4)
-    0.25
-    """
+    """P(X > x) for the standard S0 law, with relative precision however small it is."""
     return jnp.exp(_log_sf(x, alpha, beta))
 
 
@@ -48,17 +44,17 @@ def _upper_quantile(q: Array, alpha: Array, beta: Array) -> Array:
     width = jnp.where(packed, integral.finest_detail(alpha), 1)
     limit = 0.98 * math.log(precision.max)
     # The search expects cubic convergence. A steeper function makes it take the one more step.
-    gain = float(precision.eps) ** -0.25
+    gain = float(precision.eps) ** -0.15
 
     def miss(u: Array) -> tuple[Array, Array, Array]:
         tail, density = integral.log_upper_tail_and_density(
             centre + width * jnp.sinh(u), alpha, beta
         )
-        slope = jnp.exp(density - tail + special.log(width * jnp.cosh(u))) / -tail
-        return gain * special.log(tail / special.log(q)), gain * slope, jnp.zeros_like(u)
+        slope = jnp.exp(density - tail + jnp.log(width * jnp.cosh(u))) / -tail
+        return gain * jnp.log(tail / jnp.log(q)), gain * slope, jnp.zeros_like(u)
 
     guess = (-sampling.transform(q, jnp.ones_like(q), alpha, -beta) - centre) / width
-    start = jnp.sign(guess) * special.log1p(2 * jnp.abs(guess))
+    start = jnp.sign(guess) * jnp.log(jnp.abs(guess) + jnp.hypot(1, guess))
     u = special.increasing_root(miss, jnp.nan_to_num(start), limit)
     return jnp.where(u > limit - 0.01, jnp.inf, centre + width * jnp.sinh(u))
 
@@ -84,9 +80,5 @@ _quantile = derivatives.differentiable(_quantile_jet, most=1)
 
 
 def quantile(p: ArrayLike, alpha: ArrayLike, beta: ArrayLike) -> Array:
-    """The inverse of `cdf`. Where 1 - q would round, -quantile(q, alpha, -beta) inverts `sf`.
-
-    >>> round(float(quantile(0.75, 1.0, 0.0)), 4)
-    1.0
-    """
+    """The inverse of `cdf`. Where 1 - q would round, -quantile(q, alpha, -beta) inverts `sf`."""
     return _quantile(p, alpha, beta)

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float32, Int8
 
 from simplax import runtime, special
 from simplax.stable import grid
-from simplax.stable.derivatives import JET_SIZES, PARTIALS, Jet
+from simplax.stable.derivatives import JET_SIZES, PARTIALS, Jet, Partial
 
 # With fewer points than this to a law, it is quicker to sum the terms for each point.
 _SHARED = 8
@@ -56,7 +56,7 @@ def _weights(order: int, alpha: Array, beta: Array) -> Array:
     return jnp.stack([of_alpha[p.count(1)] * of_beta[p.count(2)] for p in _rows(order)])
 
 
-def _rows(order: int) -> list[tuple[int, ...]]:
+def _rows(order: int) -> list[Partial]:
     return [partial for partial in PARTIALS[: JET_SIZES[order]] if 0 not in partial]
 
 
@@ -168,4 +168,4 @@ def log_density(order: int, x: Array, alpha: Array, beta: Array) -> tuple[Jet, A
     parts = (_by_laws if shared else _by_points)(order, site.place, alpha, sign * beta)
     mirrored = zip(PARTIALS, _chain(order, parts, site, alpha), strict=False)
     jet = tuple(sign * each if (len(p) - p.count(1)) % 2 else each for p, each in mirrored)
-    return jet, (parts[0] > 0) & (alpha >= grid.ALPHAS[0])
+    return jet, (parts[0] > 0) & (alpha >= grid.ALPHAS[0]) & (site.log_cosh < jnp.inf)
