@@ -94,6 +94,7 @@ def test_bounds_and_missing_rows(plain, two):
     assert_allclose(fit.loglik, plain.loglik - 120 * np.log(100))
     assert_allclose(fit.membership({"y": [52]}), plain.membership({"y": [0.52]}), rtol=1e-5)
     assert_allclose(100 * fit.predictive(52), plain.predictive(0.52), rtol=0.05)
+    assert fit.classify({"y": [20, None, 80]}).fillna(0).tolist() == [1, 0, 2]
     with pytest.raises(sx.DataError, match="between 0 and 100"):
         fit.membership({"y": [120]})
 
@@ -221,6 +222,8 @@ def test_text_levels_with_their_own_components_and_a_mass_at_zero(two):
     assert_allclose(fit.loglik, height, atol=1e-6)
     assert (fit.membership()[3][~wet] == 0).all()
     assert_allclose(fit.membership({"y": [0], "s": ["dry"]}), [[at[7], 1 - at[7], 0]], atol=1e-4)
+    with pytest.warns(sx.FitWarning, match="no row has s = dry"):
+        sx.Model("y", family=ACTIVE).fit(two.assign(y=y, s="wet"), "ml")
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,10 @@ def test_a_level_that_active_does_not_list(two):
         sx.Model("y", family=sx.Mixture(active={"s": {"wet": 2}})).fit(two, "ml")
 
 
+def test_none_shares_nothing():
+    assert sx.Mixture(shared=None) == sx.Mixture()
+
+
 def test_a_weibull_response_must_be_positive(two):
     with pytest.raises(sx.DataError, match="must be above 0"):
         sx.Model("o", family=sx.Mixture("weibull")).fit(two, "ml")
