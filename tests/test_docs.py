@@ -26,6 +26,7 @@ def blocks(page, language):
         ("docs/groups.md", "variances_at_zero"),
         ("docs/mixtures.md", "weight[2]"),
         ("docs/heavy-tails.md", "elpd_loo"),
+        ("docs/stable.md", "S1 location 1.0"),
         ("docs/curves.md", "curve.gamma"),
         ("docs/studies.md", "Gamma(50, 1)"),
         ("docs/inference.md", "['ok' 'ok' 'ok']"),

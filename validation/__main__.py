@@ -3,13 +3,14 @@
 import argparse
 import sys
 
-from validation import calibration, heavy, mixed, mixtures, published, trials
+from validation import calibration, heavy, mixed, mixtures, published, stable, trials
 
 CHECKS = {
     "recovery": published.main,
     "calibration": calibration.main,
     "mixed": mixed.main,
     "mixtures": mixtures.main,
+    "stable": stable.main,
     "heavy": heavy.main,
     "trials": trials.main,
 }

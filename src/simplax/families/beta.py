@@ -154,12 +154,12 @@ class Beta(MeanFamily):
         return _log_density(y, mu, phi)
 
     def log_density_apart(self, y: Proportion, mu: Array, phi: Array) -> Array:
-        # It is linear in the logs of y. Measured from the mean, the large terms do not cancel.
+        # Relative to its value at the mean, it needs no log or gamma function of a pair.
         mean = Proportion.from_logit(mu)
-        top, mean, (a, b) = lax.optimization_barrier(
-            (_log_density(mean, mu, phi), mean, _shapes(mu, phi))
-        )
-        return top + (a - 1) * (y.log - mean.log) + (b - 1) * (y.log1m - mean.log1m)
+        own = _log_density(mean, mu, phi), mean, special.expit(mu), special.expit(-mu), jnp.exp(phi)
+        top, mean, p, q, precision = lax.optimization_barrier(own)
+        slope = (mean.log + mean.log1m) - (y.log + y.log1m)
+        return top + slope - precision * _divergence(p, q, mean, y)
 
     def log_width(self, mu: Array) -> Array:
         return -special.logistic_log_density(mu) / 2

@@ -179,7 +179,7 @@ def posterior_tree(fitted: Fitted) -> xr.DataTree:
 def prior_tree(coder: Coder, frame: Any, values: np.ndarray, working: np.ndarray) -> xr.DataTree:
     """From parameters and responses whose last axis is the draws."""
     groups = {
-        "prior": parameters(coder, values[:, None]),
+        "prior": parameters(coder, values[:, None]).drop_vars(["loglik"] * coder.jumps),
         "prior_predictive": by_row(
             coder, frame.index, coder.specification.as_column(working).T[None]
         ),

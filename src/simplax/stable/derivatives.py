@@ -58,6 +58,26 @@ def elementwise(function: Callable[..., Jet]) -> Callable[..., Jet]:
     return wrapped
 
 
+def _third(jets: Callable[..., Jet], point: tuple[Array, ...]) -> dict[tuple[int, ...], Array]:
+    """Differences of the second derivatives, for the slope of Laplace's approximation."""
+    x, alpha, beta = point
+    # The steps shrink toward alpha = 2 and |beta| = 1, where the tails change fast.
+    steps = 1e-4 * (1 + jnp.abs(x)), 1e-4 * (2 - alpha) + 1e-12, 1e-4 * (1 - jnp.abs(beta)) + 1e-12
+    signs = np.vstack([np.eye(3), -np.eye(3)])
+
+    def at(sign: Array) -> tuple[Jet, Jet]:
+        x, alpha, beta = (own + s * step for own, s, step in zip(point, sign, steps, strict=True))
+        moved = x, jnp.minimum(alpha, 2), jnp.clip(beta, -1, 1)
+        return moved, jets(*moved)[JET_SIZES[1] :]
+
+    places, bends = lax.map(at, signs)
+    return {
+        tuple(sorted((*pair, i))): (bend[i] - bend[i + 3]) / (places[i][i] - places[i][i + 3])
+        for i in (2, 1, 0)
+        for pair, bend in zip(PARTIALS[JET_SIZES[1] :], bends, strict=True)
+    }
+
+
 def differentiable(jets: Callable[..., Jet], most: int) -> Callable[..., Array]:
     """The function whose jet is `jets(order, x, alpha, beta)`, for orders up to `most`."""
 
@@ -66,9 +86,10 @@ def differentiable(jets: Callable[..., Jet], most: int) -> Callable[..., Array]:
         higher = at_order(order + 1) if order < most else None
 
         def rule(point: tuple[Array, ...], tangents: tuple) -> tuple[Jet, Jet]:
-            if higher is None:
+            if higher is None and order < 2:
                 raise NotImplementedError(f"this stable function has derivatives to order {most}")
-            parts = dict(zip(PARTIALS, higher(*point), strict=False))
+            parts = dict(zip(PARTIALS, (higher or function)(*point), strict=False))
+            parts |= {} if higher else _third(function, point)
             moving = [(i, t) for i, t in enumerate(tangents) if not isinstance(t, SymbolicZero)]
             own = PARTIALS[: JET_SIZES[order]]
             changes = (
