@@ -15,7 +15,7 @@ from simplax.inference.rung import Job
 from simplax.mixture.chains import Gibbs
 from simplax.outcomes import Outcomes
 
-DATA, SECONDS = Path("../shared/data"), 40
+DATA, SECONDS = Path("../shared/data"), 25
 if not DATA.exists():
     print(f"Reversible jump is left out. It needs {DATA}.")
     sys.exit()
