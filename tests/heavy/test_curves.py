@@ -231,3 +231,15 @@ def test_the_evidence_under_a_prior_on_the_papers_beta():
     chances = stats.laplace.pdf(y, alpha * np.exp(-beta * np.exp(-gamma * x)), sigma).prod(axis=1)
     error = np.hypot(found.mcse, stats.sem(chances) / chances.mean())
     assert abs(found.log - np.log(chances.mean())) < 4 * error
+
+
+@pytest.mark.slow
+def test_a_custom_rate_may_be_called_k_and_take_a_prior():
+    curve = Custom(lambda day, top, k: top * -jnp.expm1(-k * day), "day", positive="k")
+    priors = {"top": "Normal(20, 5)", "k": "LogNormal(-4, 1)", "sigma": "LogNormal(-1, 1)"}
+    y = 22 * -np.expm1(-0.02 * DAYS) + np.random.default_rng(0).normal(0, 0.2, 12)
+    fit = sx.Model("y", family="normal", curve=curve, priors=priors).fit(
+        {"day": DAYS, "y": y}, seed=1
+    )
+    estimate, sd = fit.summary()[["estimate", "sd"]].to_numpy().T
+    assert (np.abs(estimate - [22, 0.02, 0.2]) < 3 * sd).all() and sd[0] < 0.5

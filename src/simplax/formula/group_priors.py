@@ -39,11 +39,11 @@ class MatrixPrior:
             )
 
 
-def as_prior(name: str, value: Any) -> Prior | MatrixPrior | WholePrior:
+def as_prior(name: str, value: Any, mixture: bool = False) -> Prior | MatrixPrior | WholePrior:
     distribution = as_distribution(value, f"the prior for {name!r}")
     if isinstance(distribution, InverseWishart | LKJ | LKJCholesky):
         return MatrixPrior(name, distribution)
-    if name in ("weight", "k") or isinstance(distribution, Dirichlet):
+    if (mixture and name in ("weight", "k")) or isinstance(distribution, Dirichlet):
         return WholePrior(name, distribution)
     return Prior(name, distribution)
 

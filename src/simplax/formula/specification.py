@@ -102,7 +102,8 @@ class Specification:
             if self.terms[name] is not None:
                 self.links[name] = LINKS.get(link, self.links[name])
         self.priors: dict[str, Any] = {
-            name: as_prior(name, prior) for name, prior in table("priors", priors).items()
+            name: as_prior(name, prior, isinstance(self.family, Mixture))
+            for name, prior in table("priors", priors).items()
         }
         if isinstance(self.curve, Sigmoid):
             self._adopt_paper_priors()

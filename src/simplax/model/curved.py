@@ -40,7 +40,7 @@ class Curved(Family):
                 f"A curve takes errors on the whole line, and not the {family.name} family. Choose "
                 'from "normal", "logistic", "laplace", "student_t" and "stable".'
             )
-        taken = [*(each.name for each in family.parameters), "weight", "k"]
+        taken = [*(each.name for each in family.parameters), "weight"]
         if twice := [each.name for each in self.curve.parameters if each.name in taken]:
             raise ModelError(f"The name {twice[0]!r} is taken. Rename that parameter of the curve.")
 
@@ -76,9 +76,8 @@ class Curved(Family):
 
     def plain(self, *coordinates: Any) -> tuple[Any, ...]:
         first, count = self.locations, len(self.curve.columns)
-        return self.curve.mean(coordinates[-count:], *coordinates[:first]), *coordinates[
-            first:-count
-        ]
+        mu = self.curve.mean(coordinates[-count:], *coordinates[:first])
+        return mu, *coordinates[first:-count]
 
     def log_density(self, y: Array, *coordinates: Any) -> Array:
         return self.family.log_density(y, *self.plain(*coordinates))
@@ -174,11 +173,9 @@ def outline(layout: Layout, data: Data, inverses: list[Array]) -> starts.Outline
         chosen = lax.map(lambda at: _polished(curve, x, y, weights, at), chosen)
         chosen = chosen[jnp.argsort(ranked(chosen)[0])]
     if family.family.redescends or family.kinked:
-        chosen = (
-            jnp.vstack([candidates[robust.argmin()], chosen])
-            if curve.starts == 1
-            else jnp.vstack([chosen, candidates[robust.argmin()]])
-        )
+        # The first guess sizes the priors, and a custom curve's best is the one that was polished.
+        both = candidates[robust.argmin()], chosen
+        chosen = jnp.vstack(both if curve.starts == 1 else both[::-1])
 
     def coefficients(own: Array, fitted_by: Array) -> Array:
         sigma, *rest = family.guess_spread(y, curve.mean(x, *fitted_by), weights)

@@ -16,6 +16,7 @@ from simplax.curves import Custom
 from simplax.errors import DataError, ModelError, Status, to_table
 from simplax.formula import limits
 from simplax.formula.coder import Coder
+from simplax.formula.components import WholePrior
 from simplax.formula.datasets import Datasets
 from simplax.formula.group_priors import as_prior
 from simplax.formula.specification import Specification
@@ -37,7 +38,7 @@ _LABELS = ("reason", "sampler")
 
 def _is_its_text(prior: Prior) -> bool:
     try:
-        again = as_prior(prior.name, prior.text).law
+        again = as_prior(prior.name, prior.text, isinstance(prior, WholePrior)).law
     except ModelError:
         return False
     (first, shape), (second, other_shape) = map(jax.tree.flatten, (prior.law, again))

@@ -153,7 +153,7 @@ class StudyResults:
             (condition["id"], name, [each["name"] for each in fit["parameters"]])
             for condition in self._study["conditions"]
             for name, fit in condition["fits"].items()
-            if fit["parameters"][0]["name"] == "k"
+            if any(each["name"].startswith("P(k=") for each in fit["parameters"])
         ]
 
     def _counts(self, condition: str, fit: str, names: list[str]) -> pd.DataFrame:
