@@ -49,7 +49,7 @@ def test_a_bad_mixture(options, message):
         (["y"], {}, {"weight": "Beta(1, 1)"}, "mcmc", "takes a Dirichlet law"),
         (["y", "weight ~ (1|s)"], {}, {}, "ml", "no group terms"),
         (["y", "weight ~ x"], LEVELS, {}, "ml", "does not go with active"),
-        (["y ~ (1|s)"], {}, {}, "cloning", "integrated on a grid"),
+        (["y ~ (1|s)"], {}, {}, "cloning", "cannot be cloned"),
         (["y ~ (1 + x + w|s)"], {}, {}, "ml", "one or two columns"),
     ],
 )
