@@ -96,8 +96,9 @@ def _term_priors(coder: Coder, names: TermNames, sds: np.ndarray) -> dict[str, s
     given, term, texts = coder.specification.priors, names.term, {}
     centred = term.intercept and term.pairs and names.arrange(given).centred
     where = " with the other columns at their means" * bool(centred)
+    defaulted = set(coder.defaulted)
     for place, (name, scale) in enumerate(zip(names.parameters, term.scales, strict=True)):
-        if name in coder.defaulted:
+        if name in defaulted:
             law = (
                 f"HalfNormal({sds[place]:.4g})"
                 if place < term.size
@@ -126,6 +127,7 @@ def priors(outcomes: Outcomes, index: int) -> dict[str, str]:
     coder, texts = outcomes.coder, {}
     means, sds = outcomes.default_priors[index]
     stated, given = coder.stated, coder.specification.priors
+    defaulted = set(coder.defaulted)
     for part, where in zip(stated.parts, stated.slices, strict=True):
         if part.parameter.name == "weight" and part.constant:
             texts["weight"] = (
@@ -136,7 +138,7 @@ def priors(outcomes: Outcomes, index: int) -> dict[str, str]:
             name, scale = coder.stated_names[place], stated.scales[place]
             if name in given:
                 texts[name] = _given(given[name], scale)
-            elif name in coder.defaulted:
+            elif name in defaulted:
                 text = _default(part, name, means[place], sds[place])
                 centred = place == where.start and part.intercept and part.size > 1
                 texts[name] = (
