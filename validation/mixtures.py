@@ -13,7 +13,7 @@ from scipy import stats
 from scipy.special import expit, logit, logsumexp, softmax
 
 import simplax as sx
-from validation import allocations, importance, moves, reference
+from validation import allocations, importance, moves, reference, ridge
 from validation.allocations import Priors
 from validation.calibration import rank_of_truth, uniformity
 
@@ -224,9 +224,15 @@ def hdi_regression(name, method="mcmc"):
 
 
 def table_7_gaps(name, fit):
-    """The DIC and the log marginal likelihood less the table's, in units of their tolerances."""
+    """The DIC and the log marginal likelihood less the right ones, in units of their tolerances.
+
+    M3's recomputed row rests on one proposal about the mode, which misses most of a long ridge.
+    """
     found = np.array([fit.criteria("dic")["value"].item(), fit.marginal_likelihood().log])
-    return found, (found - TABLE_7[name][1:]) / [2, 0.5] / (3 if name == "M3" else 1)
+    right = np.array(TABLE_7[name][1:])
+    if name == "M3":
+        right = np.array(ridge.m3(*fit.data[["hdi", "poverty"]].to_numpy().T)[:2])
+    return found, right, (found - right) / [2, 0.5]
 
 
 # Fits number exchangeable components by their means, so the table's first two change places.
@@ -559,10 +565,10 @@ def table_9_gaps(fit):
 def _tables_7_and_9(names=tuple(TABLE_7)):
     for name in names:
         fit, highest = hdi_regression(name), hdi_regression(name, "ml").loglik
-        found, gaps = table_7_gaps(name, fit)
+        found, right, gaps = table_7_gaps(name, fit)
         yield (
-            f"Table 7, {name}: log-likelihood {highest:.1f}, DIC and log m {found.round(1)} for "
-            f"{TABLE_7[name]}",
+            f"Table 7, {name}: log-likelihood {highest:.1f} for {TABLE_7[name][0]}, DIC and log m "
+            f"{found.round(1)} for {right.round(1)}",
             np.abs(gaps).max() < 1 and abs(highest - TABLE_7[name][0]) < 0.1,
         )
         estimates = fit.summary()["estimate"].to_numpy()[:-1]

@@ -46,7 +46,7 @@ def test_table_6():
 @pytest.mark.usefixtures("papers")
 def test_tables_7_and_9_with_poverty_in_the_mean():
     fit = mixtures.hdi_regression("M1")
-    assert np.abs(mixtures.table_7_gaps("M1", fit)[1]).max() < 1
+    assert np.abs(mixtures.table_7_gaps("M1", fit)[2]).max() < 1
     assert np.abs(mixtures.table_9_gaps(fit)).max() < 1
 
 
