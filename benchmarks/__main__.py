@@ -90,7 +90,7 @@ def compare(workload, method, count, target, peers, own=None, python=PEERS):
         gap = np.abs(np.subtract(ours["estimate"], theirs["estimate"])) / ours["sd"]
         if gap.max() > (0.25 if method == "mcmc" else 0.01):
             sys.exit(f"{peer[0]} and simplax disagree on {workload}: {theirs} and {ours}")
-        name = peer[bool(own)] + ", vmapped" * ("vmap" in peer)
+        name = peer[peer[0] == "fev"] + ", vmapped" * ("vmap" in peer)
         ratio = theirs["cost"] / ours["cost"]
         row = f"{workload}, {method.upper()}", cells(ours), name, cells(theirs), f"{ratio:.1f}x"
         print(f"| {' | '.join(row)} | {target} |")
@@ -106,7 +106,7 @@ def fits():
     heading()
     if DEVICE != "cpu":
         for workload in ("W1", "W2"):
-            compare(workload, "mcmc", 8192, "", [("numpyro", "vmap", 8192)])
+            compare(workload, "mcmc", 8192, "10x", [("numpyro", "vmap", 8192)])
         return
     compare("W1", "mcmc", 2000, "6x", [("numpyro", "loop", 200), ("nutpie", 200)])
     compare("W2", "mcmc", 500, "15x", [("nutpie", 40), ("numpyro", "loop", 20)])
@@ -252,6 +252,31 @@ def stable():
     compare("FEV", "mcmc", 10, "10x", [("fev", "numpyro", 5)], ("fev", "simplax"), LEVY)
 
 
+def scale():
+    if DEVICE != "cpu":
+        rate = float(run(OURS, "benchmarks.run_scale", "device", 2**17).output)
+        print(f"A study of W2 at an ESS of 1,000: {rate:,.0f} fits a second (target: 10,000).")
+        return
+    print("| W1 by ML | Time, s | Writing | Reading | Peak memory, MB |\n|---|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as cache:
+        for count in (1, 10**5, 10**6):
+            done = run(OURS, "benchmarks.run_scale", "store", count, cache=cache)
+            seconds, *shares = map(float, done.output.split())
+            cells = " | ".join(f"{share:.1%}" for share in shares)
+            if count > 1:
+                print(f"| {count:,} | {seconds:.1f} | {cells} | {done.megabytes:.0f} |")
+        one, two = map(
+            float,
+            run(OURS, "benchmarks.run_scale", "dask", 30_720, cache=cache, cores=2).output.split(),
+        )
+    print(
+        f"\n30,720 W1 fits by MCMC: {one:.1f} s on one Dask worker and {two:.1f} s on two. "
+        f"That is {one / two:.2f}x (target 1.7x).\n\nW2 as a user's NumPyro model:"
+    )
+    heading()
+    compare("W2", "mcmc", 500, "4x", [("nutpie", 40)], ("simplax", "own"))
+
+
 def others():
     for runner in ("others", "straggler"):
         print(run(OURS, f"benchmarks.run_{runner}").output)
@@ -259,7 +284,7 @@ def others():
 
 SECTIONS = {
     section.__name__: section
-    for section in (fits, process, study, analysis, groups, mixtures, curves, stable, others)
+    for section in (fits, process, study, analysis, groups, mixtures, curves, stable, scale, others)
 }
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))

@@ -1,14 +1,29 @@
-"""simplax by default, from data in to summary out. Arguments: workload, method, count."""
+"""simplax by default, from data in to summary out. Arguments: workload, method or own, count."""
 
 import sys
 
+import jax
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 
 import simplax as sx
 from benchmarks import clock, workloads
 
 workload, method, count = sys.argv[1], sys.argv[2], int(sys.argv[3])
-if workload == "W1":
+
+
+def users_w2(x1, x2, x3, y):
+    """As a NumPyro user would write it, with no tuning."""
+    b = numpyro.sample("mu", dist.Normal(0, 10).expand([4]))
+    g = numpyro.sample("phi", dist.Normal(0, 10).expand([2]))
+    mean = jax.nn.sigmoid(b[0] + b[1] * x1 + b[2] * x2 + b[3] * x3)
+    numpyro.sample("y", dist.BetaProportion(mean, jax.numpy.exp(g[0] + g[1] * x1)), obs=y)
+
+
+if method == "own":
+    model, method = sx.NumPyroModel(users_w2), "mcmc"
+elif workload == "W1":
     model = sx.Model(
         "y", family="llogistic", priors={"mu": "Uniform(0, 1)", "phi": "Gamma(0.001, 0.001)"}
     )

@@ -3,7 +3,17 @@
 import argparse
 import sys
 
-from validation import calibration, heavy, mixed, mixtures, published, stable, trials
+from validation import (
+    accelerators,
+    calibration,
+    heavy,
+    mixed,
+    mixtures,
+    precision,
+    published,
+    stable,
+    trials,
+)
 
 CHECKS = {
     "recovery": published.main,
@@ -12,6 +22,8 @@ CHECKS = {
     "mixtures": mixtures.main,
     "stable": stable.main,
     "heavy": heavy.main,
+    "accelerators": accelerators.main,
+    "precision": precision.main,
     "trials": trials.main,
 }
 

@@ -33,6 +33,8 @@ def without_spare(groups: Groups, counts: np.ndarray, effects: np.ndarray) -> np
 
 def require_method(coder: Coder, method: Method) -> None:
     """Refuse a method that this model does not have, before any work."""
+    if method.precision == "float32" and (coder.layout.terms or coder.components):
+        raise ModelError('Models with group terms and mixtures run only in precision="float64".')
     if isinstance(method, MCMC) and method.sampler == "buckle":
         if coder.layout.family.name != "stable" or coder.layout.terms:
             raise ModelError('sampler="buckle" is for the stable family, without group terms.')
@@ -49,7 +51,7 @@ class Outcomes:
         self, datasets: Datasets, method: Method, streams: runtime.Streams, level: float = 0.95
     ) -> None:
         self.datasets, self.method, self.streams, self.level = datasets, method, streams, level
-        self.coder = datasets.coder
+        self.coder, self.names = datasets.coder, datasets.coder.names
         require_method(self.coder, method)
         count, size = len(datasets.counts), len(self.coder.names)
         self.bayesian = isinstance(method, MCMC)
@@ -204,7 +206,7 @@ class Outcomes:
             self.loglik[some] = logs - self.datasets.log_stretch[some]
 
     def _maximize(self, index: np.ndarray, targets: Any, progress: runtime.Progress) -> None:
-        found = inference.maximize(targets, progress=progress)
+        found = inference.maximize(targets, precision=self.method.precision, progress=progress)
         if isinstance(targets, Marginal):
             self.settle_on_edges(found)
         self.columns["estimate"][index] = found.estimate
@@ -237,11 +239,7 @@ class Outcomes:
     def wald(self, rows: slice | np.ndarray, level: float) -> np.ndarray:
         """The lower and the upper ends, for some of the data sets."""
         estimate, sd = self.columns["estimate"][rows], self.columns["sd"][rows]
-        ends = [
-            intervals.wald(estimate[..., place], sd[..., place], scale, level)
-            for place, scale in enumerate(self.coder.layout.scales)
-        ]
-        return np.moveaxis(np.array(ends), 0, -1)
+        return intervals.wald_each(estimate, sd, self.coder.layout.scales, level)
 
 
 def _default_priors(targets: Any) -> np.ndarray:

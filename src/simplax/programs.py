@@ -9,11 +9,10 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
-import numpy as np
 import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
 
-from simplax import runtime
+from simplax import devices, runtime
 
 _CACHE_BYTES = 2**30
 _LONG_AXIS = 2**13
@@ -94,7 +93,7 @@ _loaded = _Loaded(12_000)
 
 
 class Program:
-    """A function that is compiled on first use, runs in float64 and returns NumPy arrays.
+    """A function that compiles on first use, runs in `devices.precision` and returns NumPy arrays.
 
     Positional arguments are pytrees of arrays. Keyword arguments are structure: each new value
     compiles again. A `brief` program is a small part of a fit's time, so it is compiled quickly
@@ -110,18 +109,20 @@ class Program:
 
     def __call__(self, *arguments: Any, **structure: Any) -> Any:
         leaves, tree = jax.tree.flatten(arguments)
-        types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        if devices.single():
+            leaves = list(map(devices.narrowed, leaves))
+        types = tuple((leaf.shape, leaf.dtype, getattr(leaf, "sharding", None)) for leaf in leaves)
         # One long data set, with no other task beside it, gets all the cores.
-        long = any(length >= _LONG_AXIS for shape, _ in types for length in shape)
+        long = any(length >= _LONG_AXIS for shape, *_ in types for length in shape)
         spread = long and not (self._brief or self._fenced) and runtime.workers() > 1
-        key = self, tree, types, tuple(structure.items()), spread
-        with runtime.float64():
+        key = self, tree, types, tuple(structure.items()), spread, devices.single()
+        with devices.computing():
             if not (compiled := _loaded.get(key)):
                 with self._compiling.setdefault(key, threading.Lock()):
                     compiled = _loaded.get(key) or _loaded.put(
                         key, self._compile(leaves, tree, structure, spread)
                     )
-            return jax.tree.map(np.asarray, compiled(*leaves))
+            return jax.tree.map(devices.widened, compiled(*leaves))
 
     def _compile(self, leaves: list, tree: Any, structure: dict[str, Any], spread: bool) -> Any:
         def flat(*arrays: Any) -> Any:

@@ -1,12 +1,13 @@
-"""How work is laid out: precision, batches, cores and random streams."""
+"""How work is laid out: batches, cores and random streams."""
 
+import collections
 import contextlib
+import contextvars
 import functools
 import hashlib
 import json
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
 import jax
@@ -15,6 +16,8 @@ import joblib
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, PRNGKeyArray, PyTree, UInt64
+
+from simplax import devices
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,11 +30,14 @@ class Progress(Protocol):
         """Hear that this many more replicates, or parts of them, are finished."""
 
 
-_thread = threading.local()
+_in_task = contextvars.ContextVar("in_task", default=False)
+_MOST_LANES, _COPIES = 2**15, 64
+_DRAWS_AT_ONCE, _DRAW_BYTES = 256, 2**21
+"""A sampler may need a copy of the data for each draw of a block, and room to sort all draws."""
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return devices.local()[0].platform == "cpu"
 
 
 @contextlib.contextmanager
@@ -46,9 +52,14 @@ def each(
 ) -> PyTree:
     """Apply `function` to each active replicate, inside a program. Other results mean nothing.
 
-    An accelerator wants all replicates at once. A CPU is faster taking them in turn: the work
-    stays in its cache, no replicate waits for another's loop, and inactive ones cost nothing.
+    Each device takes a share. An accelerator wants all of it at once. A CPU is faster taking
+    replicates in turn: the work stays in its cache, no replicate waits for another's loop, and
+    inactive ones cost nothing.
     """
+    return devices.shared(functools.partial(_each, function), active.size, active, inputs)
+
+
+def _each(function: Callable[..., PyTree], active: Array, inputs: PyTree) -> PyTree:
     if not on_cpu():
         # Inactive lanes repeat an active one, so that they never prolong a loop.
         source = jnp.where(active, jnp.arange(active.size), jnp.argmax(active))
@@ -98,33 +109,41 @@ class Chunk:
 
     def load(self, batch: PyTree) -> PyTree:
         """`select`, for arrays that several programs will read: they move to the device once."""
-        if on_cpu():
-            return self.select(batch)
-        with float64():
-            return jax.device_put(self.select(batch))
+        return self.select(batch) if on_cpu() else devices.put(self.select(batch), self.active.size)
 
     def trim(self, results: PyTree) -> PyTree:
         return take(results, slice(len(self.index)))
 
 
-def chunks(batch: PyTree, index: np.ndarray | None = None) -> list[Chunk]:
-    """Split the given replicates of a batch, or all, so that every core gets some."""
+def chunks(batch: PyTree, index: np.ndarray | None = None, draws: bool = True) -> list[Chunk]:
+    """Split the given replicates of a batch, or all, so that every core gets some.
+
+    Without `draws`, they need no room for a sampler.
+    """
     index = np.arange(batch_size(batch)) if index is None else index
     if not len(index):
         return []
     size = sum(leaf.nbytes for leaf in jax.tree.leaves(batch)) // batch_size(batch)
+    shares = len(devices.local())
     if on_cpu():
         # One capacity for each shape of data: a single fit and a study share their programs.
-        capacity = _power_of_two_below(np.clip(2**21 // size, 1, 64))
+        capacity = shares * power_of_two_below(np.clip(2**21 // size, 1, 64))
         pieces = max(-(-len(index) // capacity), min(workers(), len(index)))
     else:
-        wanted = 8 ** int(np.ceil(np.log2(len(index)) / 3))
-        capacity = min(wanted, _power_of_two_below(np.clip(2**28 // size, 1, 4096)))
+        shares = shares if len(index) >= shares else 1
+        wanted = 8 ** int(np.ceil(np.log2(len(index) / shares) / 3))
+        capacity = shares * min(wanted, lanes(size, draws))
         pieces = -(-len(index) // capacity)
     return [Chunk(piece, capacity) for piece in np.array_split(index, pieces)]
 
 
-def _power_of_two_below(number: int) -> int:
+def lanes(size: int, draws: bool = True) -> int:
+    """How many replicates of `size` bytes fit in a quarter of an accelerator's memory."""
+    needed = _DRAWS_AT_ONCE * size + _DRAW_BYTES if draws else _COPIES * size
+    return power_of_two_below(np.clip(devices.memory() // 4 // needed, 1, _MOST_LANES))
+
+
+def power_of_two_below(number: int) -> int:
     return 1 << (int(number).bit_length() - 1)
 
 
@@ -134,24 +153,33 @@ def _cores() -> int:
 
 
 def workers() -> int:
-    """The cores that this thread may use: all that the process has, or one inside a task."""
-    return 1 if getattr(_thread, "in_task", False) else _cores()
+    """The cores that this thread may use: all that the process has, or one inside a task.
+
+    Beside an accelerator, more than two would only use up its memory.
+    """
+    return 1 if _in_task.get() else _cores() if on_cpu() else min(_cores(), 2)
+
+
+def as_task(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function that is to use one core, as others are running beside it."""
+    context = contextvars.copy_context()
+    context.run(_in_task.set, True)
+    return context.run(function, *arguments)
 
 
 def parallel(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
     """Map over all cores, yielding in order. XLA and NumPy release the GIL, so threads do."""
-
-    def task(item: Item) -> Result:
-        _thread.in_task = True
-        return function(item)
-
     if workers() == 1 or len(items) < 2:
         yield from map(function, items)
         return
     # One spare thread keeps a core busy while another waits for the GIL.
     pool = ThreadPoolExecutor(workers() + 1, "simplax")
     try:
-        yield from pool.map(task, items)
+        futures: collections.deque[Future[Result]] = collections.deque(
+            pool.submit(contextvars.copy_context().run, as_task, function, item) for item in items
+        )
+        while futures:
+            yield futures.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -175,7 +203,8 @@ def as_key(stream: UInt64[Array, ""], stepwise: bool = False) -> PRNGKeyArray:
     """A stream's key. `stepwise` suits a loop that draws a few numbers in each step.
 
     On a CPU, Threefry is the faster for long arrays, but compiles to dozens of tiny kernels
-    that then swamp a loop's own work. Philox compiles to one.
+    that then swamp a loop's own work. Philox compiles to one, but JAX 0.10 cannot shard it.
     """
-    words = lax.bitcast_convert_type(stream, jnp.uint32)
-    return jax.random.wrap_key_data(words, impl="philox4x32" if stepwise else "threefry2x32")
+    words = stream if stream.ndim else lax.bitcast_convert_type(stream, jnp.uint32)
+    philox = stepwise and len(devices.local()) == 1
+    return jax.random.wrap_key_data(words, impl="philox4x32" if philox else "threefry2x32")

@@ -80,6 +80,10 @@ class Target(eqx.Module):
         """Whether a maximum with this information is, to rounding, at the parameters' edge."""
         return jnp.array(False)
 
+    def settled(self, index: Int[Array, ""], peak: Any) -> Any:
+        """What a sampler is to make of the `Peak` that start number `index` has led to."""
+        return peak
+
     def straightened(self, position: Position) -> Float[Array, " parameters"]:
         """The reported parameters, each on a scale where its profile likelihood is regular."""
         return self.constrain(position)[0]

@@ -125,11 +125,15 @@ class Pointwise(NamedTuple):
         return elpd * (1 if CRITERIA[name].higher_is_better else -2), (self.lppd - elpd).sum()
 
 
-def _over_draws(fit: Fitted, logs: Float[np.ndarray, "terms draws"], loo: bool) -> np.ndarray:
+def _over_draws(fit: Fitted, logs: np.ndarray, loo: bool) -> np.ndarray:
+    ess = fit.outcomes.columns["ess_bulk"][fit.index]
+    return over_draws(logs, ess[-1 if fit.coder.jumps else slice(None)].mean(), loo)
+
+
+def over_draws(logs: Float[np.ndarray, "terms draws"], ess: float, loo: bool) -> np.ndarray:
     """The fields of `Pointwise` after the first. It overwrites `logs`."""
     count, columns = logs.shape[1], np.full((5, len(logs)), np.nan)
-    ess = fit.outcomes.columns["ess_bulk"][fit.index]
-    efficiency = np.nan_to_num(ess[-1 if fit.coder.jumps else slice(None)].mean() / count, nan=1)
+    efficiency = np.nan_to_num(ess / count, nan=1)
     with np.errstate(all="ignore"):
         if loo:
             columns[3:] = psis.leave_one_out(logs, efficiency)

@@ -2,12 +2,22 @@
 
 import argparse
 import gc
+import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from simplax.cli import fit, study
+from simplax.cli import fit, stores, study
 from simplax.errors import DataError, ModelError
+
+_COMMANDS = {
+    "fit": ("fit a model to a data file", fit.add_arguments, fit.run),
+    "study": ("run or resume the study that a TOML file describes", study.add_arguments, study.run),
+    "status": ("show how far a study has come", stores.status_arguments, stores.status),
+    "report": ("write a study's report, or one table", stores.report_arguments, stores.report),
+    "replay": ("show one replicate's data and whole fits", stores.replay_arguments, stores.replay),
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -16,13 +26,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("simplax"))
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, module, text in (
-        ("fit", fit, "fit a model to a data file"),
-        ("study", study, "run the Monte Carlo study that a TOML file describes"),
-    ):
+    for name, (text, add_arguments, action) in _COMMANDS.items():
         command = commands.add_parser(name, help=text, description=text)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        add_arguments(command)
+        command.set_defaults(run=action)
     return parser
 
 
@@ -34,6 +41,9 @@ def run() -> None:
     gc.set_threshold(100_000)
     # A name that the terminal cannot show must not end the run.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # A batch system ends a job with SIGTERM, which then keeps the tasks that are under way.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.formatwarning = lambda message, *_, **__: f"simplax: {message}\n"
     status = main()
     gc.freeze()
     sys.exit(status)
@@ -44,9 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         return options.run(options)
-    except (ModelError, DataError, OSError) as error:
-        print(f"simplax: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("simplax: interrupted.", file=sys.stderr)
-        return 130
+    except (ModelError, DataError, OSError, KeyboardInterrupt) as error:
+        interrupted = isinstance(error, KeyboardInterrupt)
+        for line in ["interrupted." if interrupted else error, *getattr(error, "__notes__", [])]:
+            print(f"simplax: {line}", file=sys.stderr)
+        return 130 if interrupted else 2

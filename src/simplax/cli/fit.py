@@ -10,7 +10,7 @@ from typing import Any
 from simplax.errors import USABLE, DataError, FitWarning, ModelError, probability
 
 _FLAGS = {
-    r'\b(missing|decimal|sheet|method|response|integration)="([^"]*)"': r'--\1 "\2"',
+    r'\b(missing|decimal|sheet|method|response|integration|precision)="([^"]*)"': r'--\1 "\2"',
     r'(--missing "drop") to the model': r"\1",
     r"\bencoding=": "--encoding",
     r"\bbounds=\(([^,()]+), ([^,()]+)\)": r"--bounds \1 \2",
@@ -82,6 +82,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=1, help="default: 1")
     add("--ess", type=int, help="the effective sample size to reach (default: 1000)")
     add("--sampler", help="such as nuts, gibbs or buckle (default: auto)")
+    add("--precision", help="float64 (the default), or float32 for a TPU")
     add("--integration", help="of group effects by ML: laplace (the default), quadrature or qmc")
     add("--clones", type=int, nargs="+", metavar="K", help="the numbers of clones to run")
     add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
@@ -126,7 +127,7 @@ def _run(options: argparse.Namespace) -> int:
         response=options.response,
     )
     clones = options.clones and (options.clones if options.clones[1:] else options.clones[0])
-    own = {name: getattr(options, name) for name in ("ess", "sampler", "integration")}
+    own = {name: getattr(options, name) for name in ("ess", "sampler", "integration", "precision")}
     method = as_method(_given(name=options.method, clones=clones, **own))
     interval_name(options.interval, method.name == "mcmc")
     level = probability("level", options.level)

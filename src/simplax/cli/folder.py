@@ -43,6 +43,12 @@ def require_ours(folder: Path) -> None:
         )
 
 
+def require_empty(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise ModelError(f"{folder} holds other files. Choose a new or empty folder.")
+
+
 def _rows(fit: Fit, level: float) -> pd.DataFrame:
     parts: tuple[Any, ...]
     parts = fit.data, fit.predict(level=level).iloc[:, :4].add_prefix("mean_"), fit.residuals()

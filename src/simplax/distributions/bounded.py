@@ -18,6 +18,14 @@ def as_float(value: ArrayLike) -> Array:
     return jnp.asarray(value, dtype=jnp.result_type(value, float))
 
 
+def log_density(family: Any, value: ArrayLike, coordinates: list[Array]) -> Array:
+    value = as_float(value)
+    inside = (value > 0) & (value < 1)
+    y = Proportion.from_value(jnp.where(inside, value, 0.5))
+    outside = jnp.where(jnp.isnan(value), jnp.nan, -jnp.inf)
+    return jnp.where(inside, family.log_density(y, *coordinates), outside)
+
+
 class Bounded(Distribution):
     """A bounded family as a distribution. Arguments are named as the family's parameters."""
 
@@ -38,11 +46,7 @@ class Bounded(Distribution):
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
-        value = as_float(value)
-        inside = (value > 0) & (value < 1)
-        y = Proportion.from_value(jnp.where(inside, value, 0.5))
-        outside = jnp.where(jnp.isnan(value), jnp.nan, -jnp.inf)
-        return jnp.where(inside, self.family.log_density(y, *self.coordinates), outside)
+        return log_density(self.family, value, self.coordinates)
 
     def cdf(self, value: ArrayLike) -> Array:
         value = as_float(value)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from simplax.errors import DataError, unknown
+from simplax.errors import DataError, listed, unknown
 from simplax.formula import limits
 
 Table = Any
@@ -85,6 +85,27 @@ def stack(tables: Sequence[Table], columns: Sequence[str]) -> tuple[pd.DataFrame
         except DataError as error:
             raise DataError(f"In data set {place}: {error}") from None
     return stack(frames, columns)
+
+
+def split(frame: pd.DataFrame, by: str) -> tuple[pd.DataFrame, np.ndarray, pd.Index]:
+    """The frame in order of its `by` column, with each value's count and the values."""
+    _require([by], list(frame.columns))
+    codes, labels = pd.factorize(frame[by], sort=True)
+    if (codes < 0).any():
+        rows = listed(frame.index[codes < 0].tolist())
+        raise DataError(f"Column {by!r} is missing in rows {rows}. Say which data set each is in.")
+    if (np.diff(codes) < 0).any():
+        frame = frame.iloc[np.argsort(codes, kind="stable")]
+    return frame, np.bincount(codes), pd.Index(labels, name=by)
+
+
+def unstack(frame: pd.DataFrame, counts: np.ndarray) -> list[dict[str, np.ndarray]]:
+    """The inverse of `stack`."""
+    columns, ends = {name: frame[name].to_numpy() for name in frame}, counts.cumsum().tolist()
+    return [
+        {name: column[start:end] for name, column in columns.items()}
+        for start, end in zip([0, *ends], ends, strict=False)
+    ]
 
 
 def _require_rows(counts: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """A model as the user states it, before it meets any data."""
 
+import copy
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -124,6 +125,12 @@ class Specification:
                 raise ModelError(f"The prior for {paper!r} already covers {own!r}. Keep one.")
             if paper in self.priors and own != "inflection":
                 self.priors[own] = self.priors.pop(paper)
+
+    def on_working(self, column: str) -> "Specification":
+        """The same model, with its response in another column and on the working scale."""
+        other = copy.copy(self)
+        other.response, other.given_as_logit = terms.read(column)[0], self.family.bounded
+        return other
 
     @property
     def active(self) -> dict[str, dict[str, int]]:

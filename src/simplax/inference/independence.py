@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from simplax import runtime
+from simplax import devices, runtime
 from simplax.inference import proposal as proposals
 from simplax.inference.proposal import Proposal, Tuning
 from simplax.inference.rung import Job, block_length
@@ -102,7 +102,8 @@ def _advance(
         return jax.vmap(run)(targets, proposal, states, positions, likelihood, streams[1])
 
     # A few slow replicates then do not keep all the others of their chunk at work.
-    size = min(active.size, _TEAM) if runtime.on_cpu() else active.size
+    share = active.size // devices.shares(active.size)
+    size = min(share, _TEAM) if runtime.on_cpu() else share
     inputs = targets, active, proposal, states, streams
     teams = jax.tree.map(
         lambda leaf: leaf.reshape(active.size // size, size, *leaf.shape[1:]), inputs
@@ -143,7 +144,7 @@ class IndependenceChains:
                 self._proposal, self.efficiency, self._pilot_largest = new
             if heavy:
                 self._proposal = self._proposal._replace(shares=proposals.around(modes).shares)
-            light = self._proposal.shares[:, 0] == proposals.SHARES[0, 0]
+            light = np.isclose(self._proposal.shares[:, 0], proposals.SHARES[0, 0])
             unsettled = ~light & ((pilot == 0) | ~(self._pilot_largest < WEIGHT_LIMIT / 2))
             active = active & (unsettled | (pilot + 1 < self._least_pilots))
             if not active.any():

@@ -1,19 +1,20 @@
 """The sampler ladder: run the chains, judge each replicate, and pass the failures up."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from simplax import runtime
+from simplax import devices, runtime
 from simplax.diagnostics import Statistics, summarize
 from simplax.errors import ModelError, Status, listed
 from simplax.inference.alternating import AlternatingChains
 from simplax.inference.hamiltonian import Hamiltonian
 from simplax.inference.independence import IndependenceChains
 from simplax.inference.methods import MCMC
-from simplax.inference.modes import Modes, find_modes, places_for, with_latent
+from simplax.inference.modes import Modes, find_modes, places_for, too_fine, with_latent
 from simplax.inference.rung import Chains, Job, Rung, block_length
 from simplax.inference.stretching import stretch
 from simplax.target import IntegratedTarget, LatentTarget, Target
@@ -60,6 +61,7 @@ TAIL_SHARE = 0.5
 MIN_VISITS = 10
 """A mode that matters needs this many draws, and a tenth of what its Laplace mass predicts."""
 _FELT = 100
+"""A mode is counted if leaving it out would show at this ESS."""
 MIN_DRAWS = 1024
 """However little is asked for, the checks need this many draws to have any power."""
 
@@ -131,6 +133,12 @@ class Posteriors:
         self.reason[index], self.sampler[index] = reason, sampler
         self.status[index[reason == ""]] = Status.OK
 
+    def overwrite(self, index: np.ndarray, others: "Posteriors") -> None:
+        for column, values in zip(self.statistics, others.statistics, strict=True):
+            column[index] = values
+        for each in fields(self)[1:]:
+            getattr(self, each.name)[index] = getattr(others, each.name)
+
 
 def sample(
     targets: Target,
@@ -146,7 +154,7 @@ def sample(
 
     `seed` is a number, or one stream per replicate, and `level` is that of the intervals.
     `latent` keeps the draws of latent values. Every replicate leaves a rung before any starts the
-    next, so a hard one holds up no other.
+    next, so a hard one holds up no other. What float32 fails on is done again in float64.
     """
     method, ladder = method or MCMC(), ladder or Ladder()
     rungs = ladder.rungs
@@ -156,9 +164,19 @@ def sample(
         raise ModelError(f"This model has no {method.sampler} sampler. It has {listed(names)}.")
     numbers = np.arange(runtime.batch_size(targets))
     streams = seed if isinstance(seed, np.ndarray) else runtime.streams(numbers, seed)
-    climb = _Climb(targets, method, streams, level, latent, ladder, progress)
-    for rung in chosen:
-        list(runtime.parallel(partial(climb.attempt, rung), climb.pending(rung)))
+
+    def run(own: Any, precision: str, report: runtime.Progress) -> _Climb:
+        tidied = replace(ladder, tidy=lambda draws, index: ladder.tidy(draws, numbers[own][index]))
+        with devices.precision(precision):
+            some = runtime.take(targets, own)
+            climb = _Climb(some, method, streams[own], level, latent, tidied, report)
+            for rung in chosen:
+                list(runtime.parallel(partial(climb.attempt, rung), climb.pending(rung)))
+        return climb
+
+    climb = run(slice(None), method.precision, progress)
+    if method.precision == "float32" and len(again := np.flatnonzero(climb.doubtful())):
+        climb.results.overwrite(again, run(again, "float64", lambda done: None).results)
     climb.report(numbers, 1)
     return climb.results
 
@@ -199,6 +217,13 @@ class _Climb:
         places = np.where(self.results.status == Status.OK, 0, self.places * suits)
         groups = (np.flatnonzero(places == count) for count in np.unique(places[places > 0]))
         return [chunk for group in groups for chunk in runtime.chunks(self.targets, group)]
+
+    def doubtful(self) -> np.ndarray:
+        """Which replicates have failed, or are too fine for float32."""
+        found, modes = self.results.statistics, self.modes
+        blurred = too_fine(found.estimate, found.sd)
+        blurred |= too_fine(modes.position[:, 0], modes.curvature.conditional_sd[:, 0])
+        return blurred | (self.results.status != Status.OK)
 
     def report(self, index: np.ndarray, share: np.ndarray | float) -> None:
         """Say that these replicates are at least `share` finished."""

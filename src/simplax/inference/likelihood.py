@@ -6,9 +6,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from simplax import runtime
+from simplax import devices, runtime
 from simplax.errors import Status
-from simplax.inference.modes import curvature, summits
+from simplax.inference.modes import curvature, summits, too_fine
 from simplax.programs import Program
 from simplax.target import SINGULAR, Target
 
@@ -25,15 +25,26 @@ class Maxima(NamedTuple):
     """Why the status is not `ok`."""
 
 
-def maximize(targets: Target, *, progress: runtime.Progress = lambda done: None) -> Maxima:
-    """Maximise each target's likelihood from all its starts. Priors and Jacobians play no part."""
+def maximize(
+    targets: Target, *, precision: str = "float64", progress: runtime.Progress = lambda done: None
+) -> Maxima:
+    """Maximise each target's likelihood from all its starts. Priors and Jacobians play no part.
 
-    def run(chunk: runtime.Chunk) -> Maxima:
-        maxima = chunk.trim(_maximize(chunk.load(targets), chunk.active))
+    What float32 leaves in doubt is done again in float64. So is a likelihood with corners.
+    """
+    precision = "float64" if targets.kinked else precision
+
+    def run(chunk: runtime.Chunk) -> tuple[Maxima, np.ndarray]:
+        found = chunk.trim(_maximize(chunk.load(targets), chunk.active))
         progress(len(chunk.index))
-        return maxima
+        return found
 
-    return runtime.join(runtime.parallel(run, runtime.chunks(targets)))
+    with devices.precision(precision):
+        maxima, doubtful = runtime.join(runtime.parallel(run, runtime.chunks(targets)))
+    if precision == "float32" and doubtful.any():
+        for column, values in zip(maxima, maximize(runtime.take(targets, doubtful)), strict=True):
+            column[doubtful] = values
+    return maxima
 
 
 @Program
@@ -72,7 +83,8 @@ def highest(targets: Target, active: np.ndarray) -> Any:
     return best
 
 
-def _maximize(targets: Target, active: np.ndarray) -> Maxima:
+def _maximize(targets: Target, active: np.ndarray) -> tuple[Maxima, np.ndarray]:
+    """The fits, and which of them float32 cannot be trusted with."""
     best = highest(targets, active)
     started = np.isfinite(best.peak.height)
     shape = curvature(best.peak.precision)
@@ -93,4 +105,9 @@ def _maximize(targets: Target, active: np.ndarray) -> Maxima:
     ):
         status[applies], reason[applies] = outcome, why
     estimate = np.where(started[:, None], best.values, np.nan)
-    return Maxima(estimate, covariance, np.where(started, best.peak.height, np.nan), status, reason)
+    loglik, sd = np.where(started, best.peak.height, np.nan), shape.conditional_sd
+    # A huge standard error may be a climb toward an edge that has stopped short.
+    doubtful = (status != Status.OK) | (shape.flatness < 1e-3) | (sd > 30).any(axis=1)
+    doubtful |= too_fine(best.peak.position, sd)
+    doubtful |= too_fine(estimate, np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)))
+    return Maxima(estimate, covariance, loglik, status, reason), doubtful

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from simplax.errors import ModelError, from_table, unknown, whole_number
+from simplax.devices import PRECISIONS
+from simplax.errors import ModelError, check_names, from_table, unknown, whole_number
 
 SAMPLERS = ("auto", "independence", "gibbs", "hmc", "nuts", "buckle")
 INTEGRATIONS = ("laplace", "quadrature", "qmc")
@@ -18,14 +19,16 @@ class MCMC:
     `sampler="auto"` climbs from independence Metropolis to HMC to NUTS, each replicate only as
     far as it needs. For a mixture, Gibbs allocation ("gibbs") is the second rung. Naming one of
     them uses it alone. Stable errors also have "buckle", which "auto" never needs.
+    `precision="float32"` is for TPUs, which have no float64.
 
     >>> MCMC(ess=4000)
-    MCMC(ess=4000, chains=4, sampler='auto')
+    MCMC(ess=4000, chains=4, sampler='auto', precision='float64')
     """
 
     ess: int = 1000
     chains: int = 4
     sampler: str = "auto"
+    precision: str = "float64"
 
     name: ClassVar[str] = "mcmc"
 
@@ -34,6 +37,7 @@ class MCMC:
         object.__setattr__(self, "chains", whole_number("chains", self.chains, 2))
         if self.sampler not in SAMPLERS:
             raise ModelError(unknown("sampler", self.sampler, SAMPLERS))
+        check_names("precision", [self.precision], PRECISIONS)
 
 
 @dataclass(frozen=True)
@@ -44,17 +48,19 @@ class ML:
     "quadrature", or adaptive quasi Monte Carlo, "qmc". `points` sets the nodes of the last two.
 
     >>> ML("quadrature", points=15)
-    ML(integration='quadrature', points=15)
+    ML(integration='quadrature', points=15, precision='float64')
     """
 
     integration: str = "laplace"
     points: int | None = None
+    precision: str = "float64"
 
     name: ClassVar[str] = "ml"
 
     def __post_init__(self) -> None:
         if self.integration not in INTEGRATIONS:
             raise ModelError(unknown("integration", self.integration, INTEGRATIONS))
+        check_names("precision", [self.precision], PRECISIONS)
         if self.points is not None:
             if self.integration == "laplace":
                 raise ModelError('points needs integration="quadrature" or integration="qmc".')
@@ -79,6 +85,7 @@ class DataCloning:
     chains: int = 4
 
     name: ClassVar[str] = "cloning"
+    precision: ClassVar[str] = "float64"
 
     def __post_init__(self) -> None:
         given = self.clones

@@ -29,6 +29,15 @@ class Curvature(NamedTuple):
     flatness: Float[np.ndarray, "*batch"]
     """The smallest eigenvalue of P, after scaling P to a unit diagonal."""
 
+    @property
+    def conditional_sd(self) -> Float[np.ndarray, "*batch dimension"]:
+        return 1 / np.linalg.norm(self.whitener, axis=-2)
+
+
+def too_fine(value: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """Whether float32 would round any value along the last axis by a thousandth of its sd."""
+    return ((np.finfo(np.float32).eps * np.abs(value) > 1e-3 * sd) & (sd > 0)).any(axis=-1)
+
 
 def curvature(precision: Float[np.ndarray, "*batch dimension dimension"]) -> Curvature:
     diagonal = np.abs(np.diagonal(precision, axis1=-2, axis2=-1))
@@ -103,6 +112,8 @@ def _climb_from(
 ) -> tuple[Summit, Array]:
     def one(target: Target) -> tuple[Summit, Array]:
         peak = climb(target, target.start(index), posterior)
+        if posterior:
+            peak = target.settled(index, peak)
         if target.symmetries > 1:
             back = jnp.linalg.inv(jax.jacfwd(target.canonical)(peak.position))
             peak = peak._replace(

@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from simplax import devices
 from simplax.target import (
     Expansion,
     Position,
@@ -72,7 +73,7 @@ def _newton(target: Target, start: Position, posterior: bool, width: Any = 1.0) 
     """
     # A sampler needs only a rough mode. An estimate is within 1e-5 standard errors before its
     # last step, which squares that error.
-    tolerance = 1e-4 if posterior else 1e-10
+    tolerance = 1e-4 if posterior else 1e-6 if devices.single() else 1e-10
 
     def converged(state: _State) -> Array:
         return (state.damping == 0) & (state.gain < tolerance)
@@ -88,7 +89,10 @@ def _newton(target: Target, start: Position, posterior: bool, width: Any = 1.0) 
             prior = expand(lambda at: log_base_density(target, at), trial)
             new = jax.tree.map(jnp.add, new, prior)
         # So near the mode, the rise is lost in the rounding of the value.
-        close = (state.damping == 0) & (state.gain < 1e-4 * width)
+        lost = 1e-4 * width
+        if devices.single():
+            lost = 1e-2 * width + 1e-6 * jnp.abs(state.expansion.value)
+        close = (state.damping == 0) & (state.gain < lost)
         finite = jnp.isfinite(new.value + new.gradient.sum() + new.hessian.sum())
         accept = finite & ((new.value >= state.expansion.value) | close)
         position, expansion = jax.tree.map(

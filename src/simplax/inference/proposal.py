@@ -14,14 +14,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from simplax import special
+from simplax import devices, special
 from simplax.inference.modes import Modes
 
 Positions = Float[Array, "dimension draws"]
 
 SHARES = np.array([[0.85, 0.10, 0.05], [0.50, 0.40, 0.10], [0.0, 0.85, 0.15]])
 """The shares of the three laws in a light, a middling and a heavy proposal."""
-_PILOT_WEIGHT_LIMITS = np.array([2.5, 3.5, np.inf])
+_PILOT_WEIGHT_LIMITS = (2.5, 3.5, np.inf)
 """Each is allowed if no pilot draw would have a weight above this multiple of the mean."""
 _WIDE = 3.0
 
@@ -123,7 +123,7 @@ def refit(proposal: Proposal, positions: Positions, log_target: Array, log_weigh
     log_evidence = jax.nn.logsumexp(log_weight) - math.log(count)
     ratios = jnp.exp(log_target - log_evidence - candidates)
     largest = ratios.max(axis=1)
-    choice = jnp.argmax(largest <= _PILOT_WEIGHT_LIMITS)
+    choice = jnp.argmax(largest <= jnp.array(_PILOT_WEIGHT_LIMITS))
     # A chain stays at a draw for about max(1, weight) steps.
     holding = jnp.maximum(ratios[choice], 1) @ weights
     tuned = Proposal(
@@ -132,11 +132,11 @@ def refit(proposal: Proposal, positions: Positions, log_target: Array, log_weigh
         inverse @ proposal.whitener,
         log_volume,
         proposal.weight,
-        jnp.asarray(SHARES)[choice],
+        devices.constant(SHARES)[choice],
     )
     return Tuning(tuned, 1 / (2 * holding - 1), largest[choice])
 
 
 def _shrunk(change: Array, noise: Array) -> Array:
     """James and Stein's shrinkage of an estimated change toward none."""
-    return change * jnp.maximum(0, 1 - noise / ((change**2).sum() + 1e-300))
+    return change * jnp.maximum(0, 1 - noise / ((change**2).sum() + 1e-30))

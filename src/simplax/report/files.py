@@ -7,12 +7,20 @@ from pathlib import Path
 
 import pandas as pd
 
+from simplax.errors import check_names
+from simplax.report import tables
+
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Write beside `path` and rename, so that no reader ever sees half a file."""
+    """Write beside `path` and rename, so that no reader ever sees half a file.
+
+    The content reaches the disk before the name does, so that holds after a power cut too.
+    """
     partial = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
     try:
         write(partial)
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
         os.replace(partial, path)
     except OSError as error:
         if not error.errno:
@@ -33,3 +41,13 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     text = safe.rename(columns=inert).to_csv(index=False)
     content = text.encode("utf-8" if text.isascii() else "utf-8-sig")
     write_whole(path, lambda partial: partial.write_bytes(content))
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """By the file's ending: CSV in full, or Markdown or LaTeX rounded for reading."""
+    suffix = path.suffix.lower()
+    check_names("ending for a table's file", [suffix], (".csv", ".md", ".tex"))
+    if suffix == ".csv":
+        return write_csv(path, table)
+    text = (tables.markdown if suffix == ".md" else tables.latex)(tables.readable(table))
+    write_whole(path, lambda partial: partial.write_text(f"{text}\n", "utf-8"))

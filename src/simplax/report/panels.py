@@ -1,6 +1,6 @@
 """Drawing one panel of a fit's pictures, from numbers that are ready."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 FIT, DATA, OUTSIDE = "#0b61a4", "0.35", "#c8401e"
 MOST_POINTS = 4000
@@ -26,6 +27,12 @@ def grid(count: int, width: float = 4.2, height: float = 3.2) -> tuple[Figure, l
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
     return figure, panels
+
+
+def legend(figure: Figure, looks: Mapping[str, Mapping[str, Any]]) -> None:
+    if texts := list(looks)[:40]:
+        handles = [Line2D([], [], markersize=4, **looks[text]) for text in texts]
+        figure.legend(handles, texts, loc="outside right upper", frameon=False)
 
 
 def spaced(count: int, most: int = MOST_POINTS) -> np.ndarray:
@@ -74,3 +81,24 @@ def masses(axes: Axes, bounds: Sequence[float], observed: Any, fitted: Any) -> N
     twin.plot(bounds, fitted, "o", color=FIT, label="fitted probability", clip_on=False)
     twin.set(ylabel="Probability of a bound", ylim=(0, 1.4 * max(*observed, *fitted)))
     twin.legend(frameon=False, fontsize=8, loc="upper center", ncols=2)
+
+
+@style
+def calibration_figure(
+    curves: pd.DataFrame, ends: pd.DataFrame, p_values: pd.Series, level: float
+) -> Figure:
+    """Rank ECDFs, one in each column, less the uniform one."""
+    figure, panels = grid(curves.shape[1], 3.4, 2.4)
+    share = curves.index.to_numpy()
+    lower, upper = (ends[name].to_numpy() - share for name in ("lower", "upper"))
+    for axes, name in zip(panels, curves, strict=True):
+        gap = curves[name].to_numpy() - share
+        colour = OUTSIDE if ((gap < lower - 1e-12) | (gap > upper + 1e-12)).any() else FIT
+        axes.fill_between(share, lower, upper, color="0.88", step="mid", linewidth=0)
+        axes.step(share, gap, where="mid", color=colour, linewidth=1)
+        axes.set(title=f"{name}, p = {p_values[name]:.2g}", xlim=(0, 1))
+    figure.supxlabel(
+        f"Rank of the truth, as a share. Grey is the simultaneous {100 * level:g}% band."
+    )
+    figure.supylabel("ECDF less the uniform")
+    return figure

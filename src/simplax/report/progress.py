@@ -11,6 +11,10 @@ from simplax.runtime import Progress
 _FORMAT = "{percentage:3.0f}%|{bar}| {n:,.0f}/{total:,} fits [{elapsed}<{remaining}]"
 
 
+def say(message: str) -> None:
+    print(f"simplax: {message}", file=sys.stderr)
+
+
 @contextlib.contextmanager
 def progress_bar(total: int, show: bool = True) -> Iterator[Progress]:
     """Yield a function that any thread may call with the number of fits just finished."""

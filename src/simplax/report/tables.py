@@ -1,7 +1,8 @@
 """Fits and studies as text."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import NamedTuple
 
@@ -80,14 +81,54 @@ _MEASURES = {
 }
 
 
-def _with_error(values: pd.Series, errors: pd.Series, decimals: int) -> list[str]:
+def _with_error(values: Iterable[float], errors: Iterable[float], decimals: int) -> list[str]:
     return [
         "-" if math.isnan(value) else f"{_number(value, decimals)} ({_number(error, decimals)})"
         for value, error in zip(values, errors, strict=True)
     ]
 
 
-def study_report(summary: pd.DataFrame, grid: Sequence[str]) -> str:
+def _by_errors(values: pd.Series, errors: pd.Series) -> list[str]:
+    """Each to the second digit of its own error."""
+    pairs = zip(values, errors, strict=True)
+    return [_with_error([value], [error], _decimals(error, 2))[0] for value, error in pairs]
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """As text, with each Monte Carlo error in brackets beside its value, and no empty column."""
+    cells = {}
+    for name, column in table.items():
+        if str(name).removesuffix("_mcse") in table and str(name).endswith("_mcse"):
+            continue
+        if f"{name}_mcse" in table:
+            cells[name] = _by_errors(column, table[f"{name}_mcse"])
+        else:
+            cells[name] = list(map(label, column))
+    return pd.DataFrame({name: own for name, own in cells.items() if set(own) - {"-", ""}})
+
+
+def _tabulated(table: pd.DataFrame, style: str) -> str:
+    from tabulate import tabulate
+
+    cells = table.map(lambda text: " ".join(text.split())).to_numpy().tolist()
+    return tabulate(cells, list(table), style, disable_numparse=True, stralign="right")
+
+
+def markdown(table: pd.DataFrame) -> str:
+    def plain(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", text)
+
+    return _tabulated(table.map(plain).rename(columns=plain), "pipe")
+
+
+def latex(table: pd.DataFrame) -> str:
+    """A tabular for the booktabs package."""
+    # In LaTeX's default font a bar is a dash, and a bracket that starts a row is an option.
+    text = _tabulated(table, "latex_booktabs").replace("|", r"\textbar{}")
+    return text.replace("[", "{[}").replace("]", "{]}")
+
+
+def study_report(summary: pd.DataFrame, grid: Sequence[str], own: Sequence[str] = ()) -> str:
     """A study, as one table for each fit and parameter, followed by any failures."""
     blocks = []
     for (fit, parameter), rows in summary.groupby(["fit", "parameter"], sort=False):
@@ -103,6 +144,7 @@ def study_report(summary: pd.DataFrame, grid: Sequence[str]) -> str:
             if rows[name].notna().any():
                 places = 3 if name in ("coverage", "rejection_rate") else decimals
                 table[heading] = _with_error(rows[name], rows[f"{name}_mcse"], places)
+        table |= {name: _by_errors(rows[name], rows[f"{name}_mcse"]) for name in own}
         blocks.append(
             f"Fit {fit}, parameter {parameter}\n{pd.DataFrame(table).to_string(index=False)}"
         )
@@ -115,6 +157,15 @@ def study_report(summary: pd.DataFrame, grid: Sequence[str]) -> str:
     blocks.append("Monte Carlo standard errors are in brackets.")
     blocks.append("\n".join(["Failures", *lines]) if lines else "No fit failed.")
     return "\n\n".join(blocks)
+
+
+def progress_line(status: pd.DataFrame, damaged: int = 0) -> str:
+    done, planned, failed = (int(status[name].sum()) for name in ("done", "planned", "failed"))
+    state = "The study is finished" if done == planned else "The study is not finished"
+    lost = f" {damaged:,} of its files are damaged, and the next run will remake them." * bool(
+        damaged
+    )
+    return f"{state}: {done:,} of {planned:,} fits are done, and {failed:,} of them failed.{lost}"
 
 
 def selection_report(selection: pd.DataFrame, grid: Sequence[str]) -> str:

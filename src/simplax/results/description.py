@@ -83,6 +83,8 @@ def facts(outcomes: Outcomes, index: int, seed: int) -> dict[str, str]:
             run = ~np.isnan(outcomes.cloned[index, :, 0, 0])
             name = f"data cloning, {np.max(method.clones * run)} clones, seed {seed}"  # type: ignore[union-attr]
         result["Method"] = f"{name}, log-likelihood {outcomes.loglik[index]:.3f}"
+    if method.precision == "float32" and "Method" in result:
+        result["Method"] += ", in float32"
     status, reason = outcomes.status[index], outcomes.message[index] or outcomes.reason[index]
     return result | {"Status": f"{status}: {reason}" if reason else str(status)}
 

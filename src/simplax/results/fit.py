@@ -1,7 +1,6 @@
 """One fitted model."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -25,12 +24,13 @@ from simplax.assess.grouped import require_groups, view_of
 from simplax.assess.predict import predict, predict_response, predictive
 from simplax.assess.quantities import Quantity
 from simplax.curves import Custom
-from simplax.errors import FitWarning, Status, probability
+from simplax.errors import probability
 from simplax.formula import frames
 from simplax.inference.bridge import Evidence
 from simplax.outcomes import Outcomes
 from simplax.report import tables
 from simplax.results import description
+from simplax.results.base import BaseFit, Columns
 
 if TYPE_CHECKING:
     import xarray
@@ -38,64 +38,36 @@ if TYPE_CHECKING:
     from simplax.results.pictures import Pictures
 
 
-class Fit:
+class Fit(BaseFit):
     """The result of `Model.fit`, or one of the results of `Model.fit_many`.
 
     A method that simulates takes a `seed`. Without one, its draws follow from the fit's own.
     """
 
+    _outcomes: Outcomes
+
     def __init__(self, outcomes: Outcomes, index: int, seed: int) -> None:
-        self._outcomes, self._index, self._coder = outcomes, index, outcomes.coder
-        self.method = outcomes.method
-        self.seed = seed
-        self.status: Status = outcomes.status[index]
-        self.reason: str = outcomes.message[index] or outcomes.reason[index]
-        """Why the status is not `ok`."""
-        self.sampler: str | None = outcomes.sampler[index] or None
-        """The rung of the ladder that made the draws."""
+        super().__init__(outcomes, index, seed)
+        self._coder = outcomes.coder
+        self.reason = outcomes.message[index] or self.reason
         self.nobs = int(outcomes.datasets.counts[index])
 
     @cached_property
     def _fitted(self) -> Fitted:
         return view_of(self._outcomes, self._index)
 
-    def _require(self, bayesian: bool, name: str) -> None:
-        if self._outcomes.bayesian != bayesian:
-            method = "mcmc" if bayesian else "ml"
-            raise AttributeError(f'Only a fit with method="{method}" has {name}.')
+    def _columns(self, level: float, interval: str | None) -> Columns:
+        index = np.array([self._index])
+        return self._coder.reported, summaries.columns(self._outcomes, index, level, interval)
 
-    def summary(self, level: float = 0.95, interval: str | None = None) -> pd.DataFrame:
-        """Estimates, intervals and, for MCMC, diagnostics: one row for each parameter.
-
-        `interval` is "equal_tailed" (the default) or "hpd" for MCMC, and "wald" (the default),
-        "profile" or "bootstrap" for ML.
-        """
-        columns = summaries.columns(self._outcomes, np.array([self._index]), level, interval)
-        index = pd.Index(self._coder.reported, name="parameter")
-        return pd.DataFrame({name: values[0] for name, values in columns.items()}, index)
+    def _draws(self) -> np.ndarray:
+        return self._fitted.outcomes.draws[self._index]
 
     @property
     def data(self) -> pd.DataFrame:
         """The rows and columns that were fitted, with their original index."""
         datasets = self._outcomes.datasets
         return datasets.frame.iloc[datasets.rows(self._index)]
-
-    @property
-    def loglik(self) -> float:
-        """The maximised log-likelihood, on the scale of the response."""
-        self._require(False, "loglik")
-        return float(self._outcomes.loglik[self._index])
-
-    @property
-    def covariance(self) -> pd.DataFrame:
-        """The covariance of the estimates, or of the posterior."""
-        if self._outcomes.bayesian:
-            matrix = np.cov(
-                self._fitted.outcomes.draws[self._index].reshape(len(self._coder.names), -1)
-            )
-        else:
-            matrix = self._outcomes.covariance[self._index]
-        return pd.DataFrame(matrix, self._coder.names, self._coder.names, copy=True)
 
     @cached_property
     def idata(self) -> "xarray.DataTree":
@@ -180,13 +152,6 @@ class Fit:
     def given(self, k: int) -> "Fit":
         """Where k is unknown, the fit with k components. It is a new run, with its own checks."""
         return Fit(mixtures.given(self._fitted.outcomes, self._index, k), 0, self.seed)._warned()
-
-    def _warned(self) -> "Fit":
-        """Itself, after a warning of any status but `ok`."""
-        if self.status != Status.OK:
-            message = description.warning(self.status, self.reason, self._outcomes.bayesian)
-            warnings.warn(message, FitWarning, stacklevel=3)
-        return self
 
     def group_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each level's effects: posterior means, or for ML the empirical Bayes modes."""
@@ -341,12 +306,6 @@ class Fit:
         name = summaries.interval_name(interval, self._outcomes.bayesian)
         facts["Interval"] = f"{100 * level:g}%, {summaries.INTERVAL_TITLES[name]}"
         return tables.FitReport(facts, self.summary(level, interval), self.priors, self.notes)
-
-    def __repr__(self) -> str:
-        return self._report().text()
-
-    def _repr_html_(self) -> str:
-        return self._report().html()
 
 
 def load(path: str | os.PathLike[str], *, curve: Custom | None = None) -> Fit:

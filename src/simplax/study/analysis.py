@@ -1,130 +1,136 @@
 """One way of fitting a condition's data sets, and the truths that its parameters are scored by."""
 
+import abc
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from simplax import runtime
-from simplax.assess import criteria, summaries
-from simplax.curves import as_curve
+from simplax.assess import functions
+from simplax.diagnostics import Statistics
 from simplax.errors import ModelError, check_names, number, to_table, unknown
-from simplax.families import as_family
-from simplax.formula import checks
-from simplax.formula.datasets import Datasets
-from simplax.formula.specification import Specification
-from simplax.inference.methods import MCMC, ML, as_method
-from simplax.outcomes import Outcomes, require_method
-from simplax.study.inheritance import inherited
-from simplax.study.settings import Settings, check_keys, named, section
-from simplax.study.truth import Truth, as_list, describe_model
+from simplax.inference.methods import Method
+from simplax.study.own_truths import OwnTruth
+from simplax.study.sample import Sample
+from simplax.study.settings import Settings, section
+from simplax.study.truth import Truth
 
-_VALUES, _TABLES = ("formula", "bounds", "interval"), ("links", "priors", "targets", "null")
+SCORING = ("targets", "null")
+"""The tables of settings that every kind of fit takes."""
 
 
-class Analysis:
+class Setup(NamedTuple):
+    """What a study says to all its fits."""
+
+    truth: Truth | OwnTruth
+    level: float
+    criteria: list[str]
+
+
+class Estimates(NamedTuple):
+    columns: Mapping[str, np.ndarray]
+    """Any of the summary's, as (replicates, parameters)."""
+    each: Mapping[str, np.ndarray]
+    """The status, the reason, the sampler and any criteria, with one value for each replicate."""
+
+
+class Analysis(abc.ABC):
     """One entry of a study's `fits`, in one condition."""
 
-    def __init__(self, name: str, settings: Settings, truth: Truth) -> None:
-        self.name, self.truth = name, truth
-        check_keys(settings, f"[fits.{name}]", _VALUES, _TABLES, ["method", "family", "curve"])
-        self.method = as_method(named(settings, "method", "mcmc"))
+    method: Method | None = None
+    batch = 512
+    """The most replicates in one task on a CPU."""
+
+    def __init__(self, name: str, settings: Settings, setup: Setup) -> None:
+        self.name, self.truth, self.setup, self._settings = name, setup.truth, setup, settings
         self.interval = settings.get("interval")
-        summaries.interval_name(self.interval, isinstance(self.method, MCMC))
-        true = truth.specification
-        family = as_family(named(settings, "family", true.errors))
-        curve = named(settings, "curve", true.curve)
-        curve = None if curve in (None, "none") else as_curve(curve)
-        true_scales = {parameter.name: parameter.scale for parameter in true.family.stated}
-        links = {
-            p.name: true.links[p.name].name
-            for p in ((*curve.parameters, *family.stated[1:]) if curve else family.stated)
-            if true_scales.get(p.name) == p.scale
-        }
-        stated = as_list(settings.get("formula", true.formulas))
-        bounds = settings.get("bounds", true.bounds if family.bounded else None)
-        arguments = (
-            stated,
-            family,
-            links | section(settings, "links"),
-            section(settings, "priors"),
-            bounds,
-        )
-        specification = Specification(*arguments, curve=curve)
-        check_names(
-            f"response of the fit {name!r}", specification.response.columns, [truth.response]
-        )
-        # Where it can, the logit goes straight from generator to likelihood, and never rounds.
-        same_response = (specification.response.text, specification.bounds) == (
-            truth.response,
-            true.bounds,
-        )
-        if family.bounded and true.family.bounded and same_response:
-            specification = Specification(*arguments, response="logit")
-        self.coder = truth.code(specification, self.method if isinstance(self.method, ML) else None)
-        require_method(self.coder, self.method)
-        if not isinstance(self.method, ML):
-            self.coder.priors  # noqa: B018 (a prior that cannot be used is refused before any run)
+        self._derived = section(settings, "derived")
 
-        names = self.coder.reported
-        targets, nulls = section(settings, "targets"), section(settings, "null")
-        check_names("parameter in targets", targets, names)
-        check_names("parameter in null", nulls, names)
-        truths = inherited(truth, self.coder) if same_response else {}
-        truths |= {name: _target(name, target, truth) for name, target in targets.items()}
-        # No interval for an sd can be relied on to hold 0, so an sd has no usual null.
-        scales = () if self.coder.jumps else zip(names, self.coder.layout.scales, strict=False)
-        tested = {name: 0.0 for name, scale in scales if "." in name and scale.lower < 0}
-        tested |= {name: number(f"null.{name}", value) for name, value in nulls.items()}
-        self.description = {
-            **describe_model(specification),
-            "method": {
-                key: value for key, value in to_table(self.method).items() if value is not None
-            },
-            "priors": {name: prior.text for name, prior in specification.priors.items()},
-            "parameters": [
-                {"name": name, "truth": truths.get(name), "null": tested.get(name)}
-                for name in names
-            ],
-        } | ({"interval": self.interval} if self.interval else {})
-
-    def run(
+    def _describe(
         self,
-        frame: pd.DataFrame,
-        working: np.ndarray,
-        replicates: np.ndarray,
-        level: float,
-        progress: runtime.Progress,
-        keep_effects: bool,
-    ) -> Outcomes:
-        """Fit the data sets that `Truth.simulate` returned."""
-        specification, truth = self.coder.specification, self.truth
-        frame = frame[specification.columns]
-        if specification.given_as_logit:
-            frame = frame.assign(**{truth.response: working})
-        datasets = Datasets.code(self.coder, frame, np.full(len(replicates), truth.n))
-        # A response that the truth leaves undefined is out of range, not missing.
-        datasets.reason[datasets.reason == checks.MISSING] = checks.UNDEFINED
-        streams = runtime.streams(replicates, truth.id, "fit", self.name)
-        return Outcomes(datasets, self.method, streams, level).run(progress, keep_effects)
+        description: dict[str, Any],
+        names: list[str],
+        truths: Mapping[str, float],
+        nulls: Mapping[str, float],
+    ) -> None:
+        """Add the settings of `SCORING` and any derived quantities to what the fit itself gives."""
+        for twice in self._derived.keys() & names:
+            raise ModelError(f"The derived quantity {twice!r} has a parameter's name. Rename it.")
+        self.names = [*names, *self._derived]
+        targets, given = (section(self._settings, key) for key in SCORING)
+        check_names("parameter in targets", targets, self.names)
+        check_names("parameter in null", given, self.names)
+        stated = {name: self._target(name, target) for name, target in targets.items()}
+        truths = {**truths, **stated}
+        if self._derived:
+            # Any odd values show whether the functions have changed.
+            odd = 0.3 + 0.4 * np.cos(np.arange(len(names))) ** 2
+            points = np.array([[truths.get(name, np.nan) for name in names], odd]).T
+            true, probe = functions.apply(self._derived, names, points).T.tolist()
+            pairs = zip(self._derived, true, strict=True)
+            truths = {name: value for name, value in pairs if math.isfinite(value)} | truths
+            found = dict(zip(self._derived, np.nan_to_num(probe).tolist(), strict=True))
+            description = description | {"derived": {"probe": found}}
+        nulls = {**nulls, **{name: number(f"null.{name}", value) for name, value in given.items()}}
+        self.description = description | {
+            "parameters": [
+                {"name": name, "truth": truths.get(name), "null": nulls.get(name)}
+                for name in self.names
+            ]
+        }
+        if self.method is not None:
+            options = to_table(self.method).items()
+            self.description["method"] = {k: v for k, v in options if v not in (None, "float64")}
+        if self.interval:
+            self.description["interval"] = self.interval
 
+    def _target(self, name: str, target: object) -> float:
+        values = self.truth.values
+        if callable(target):
+            target = float(target(dict(values)))
+        if isinstance(target, str):
+            if target not in values:
+                raise ModelError(f"In targets.{name}: {unknown('true value', target, values)}")
+            return values[target]
+        return number(f"targets.{name}", target)
 
-def require_comparable(analyses: list[Analysis], names: list[str]) -> None:
-    """Check that the criteria can choose among these fits."""
-    for analysis in analyses:
-        criteria.chosen(names, isinstance(analysis.method, MCMC), analysis.coder.jumps)
-    models = [analysis.coder.specification for analysis in analyses]
-    masses = analyses[0].truth.specification.family.masses
-    if len({(each.response.text, bool(masses and each.family.masses)) for each in models}) > 1:
-        raise ModelError(
-            "Criteria can compare only fits of one response, and not a family that gives its "
-            "bounds a probability with one that gives them a density."
+    def _with_derived(self, outcomes: Any, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        if not self._derived:
+            return columns
+        index, hpd = np.arange(len(outcomes.status)), self.interval == "hpd"
+        more = functions.columns(self._derived, outcomes, index, self.setup.level, hpd)
+        return {name: np.hstack([own, more[name]]) for name, own in columns.items()}
+
+    def _streams(self, replicates: np.ndarray) -> runtime.Streams:
+        return runtime.streams(replicates, self.truth.id, "fit", self.name)
+
+    @abc.abstractmethod
+    def estimates(
+        self, sample: Sample, replicates: np.ndarray, progress: runtime.Progress
+    ) -> Estimates: ...
+
+    @abc.abstractmethod
+    def replay(self, sample: Sample, replicate: np.ndarray, seed: int) -> Any:
+        """The whole fit of a sample of one data set."""
+
+    def table(self, sample: Sample, replicates: np.ndarray, progress: runtime.Progress) -> pa.Table:
+        """One row for each replicate and parameter."""
+        columns, each = self.estimates(sample, replicates, progress)
+        owner, place = np.divmod(np.arange(len(replicates) * len(self.names)), len(self.names))
+        absent = np.full(len(owner), np.nan)
+        return pa.table(
+            {
+                "fit": pa.repeat(self.name, len(owner)),
+                "replicate": replicates[owner],
+                "parameter": pa.array(self.names).take(place),
+                **{name: columns.get(name, absent).ravel() for name in Statistics._fields},
+                **{name: pa.array(values).take(owner) for name, values in each.items()},
+            }
         )
 
 
-def _target(name: str, target: object, truth: Truth) -> float:
-    if callable(target):
-        target = float(target(dict(truth.values)))
-    if isinstance(target, str):
-        if target not in truth.values:
-            raise ModelError(f"In targets.{name}: {unknown('true value', target, truth.values)}")
-        return truth.values[target]
-    return number(f"targets.{name}", target)
+def labels(outcomes: Any) -> dict[str, np.ndarray]:
+    return {name: getattr(outcomes, name) for name in ("status", "reason", "sampler")}

@@ -1,29 +1,50 @@
-"""A finished study, read from its folder."""
+"""A study's results, finished or not, read from its folder."""
 
 import os
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from simplax.assess.criteria import CRITERIA
-from simplax.errors import USABLE, ModelError
+from simplax.diagnostics import Statistics
+from simplax.errors import ModelError, check_names, probability
 from simplax.report import tables
-from simplax.study.measures import Tally
+from simplax.report.files import write_table
+from simplax.study import choices, power, scoring, stopping
+from simplax.study.measures import MEASURES
+from simplax.study.scoring import Condition, Measure
 from simplax.study.store import Store
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from simplax.study.pictures import Pictures
 
-_SCORED = ["fit", "estimate", "lower", "upper", "status", "reason"]
+TABLES = ("summary", "comparison", "selection", "components", "sample_size", "status")
+_TAKEN = (*MEASURES, "fit", "parameter", "truth", "replicates", "used", "failed", "failures")
+
+
+def checked_measures(measures: Any) -> dict[str, Measure]:
+    measures = {} if measures is None else measures
+    if not isinstance(measures, Mapping) or not all(map(callable, measures.values())):
+        raise ModelError("Give measures by name, each a Python function of a table of replicates.")
+    for name in measures.keys() & _TAKEN:
+        raise ModelError(f"The summary already has a column {name!r}. Rename your measure.")
+    return dict(measures)
 
 
 class StudyResults:
-    """The result of `Study.run`. `StudyResults(folder)` opens one that ran earlier."""
+    """The result of `Study.run`. `StudyResults(folder)` opens one that ran, or is still running.
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder)
+    `measures` are functions by name, which add columns to the summary.
+    """
+
+    def __init__(
+        self, folder: str | os.PathLike[str], measures: Mapping[str, Measure] | None = None
+    ) -> None:
+        self.folder, self._measures = Path(folder), checked_measures(measures)
         self._store = Store(self.folder)
         self._study = self._store.manifest["study"]
         self._summaries: dict[bool, pd.DataFrame] = {}
@@ -36,6 +57,54 @@ class StudyResults:
         index = pd.Index([condition["id"] for condition in conditions], name="condition")
         return pd.DataFrame([condition["grid"] for condition in conditions], index)
 
+    @property
+    def provenance(self) -> pd.DataFrame:
+        """Each set of library versions and devices that has made some of the replicates."""
+        return pd.DataFrame(self._store.manifest["environments"])
+
+    def _by_condition(self, table: Callable[[Store, Condition], pd.DataFrame]) -> pd.DataFrame:
+        known = len(self._store.damaged)
+        parts = [table(self._store, each) for each in self._study["conditions"]]
+        for path in list(self._store.damaged)[known:]:
+            warnings.warn(
+                f"{path} is damaged, so its replicates are left out. Run the study again to remake "
+                "them.",
+                stacklevel=3,
+            )
+        rows = self.grid.iloc[np.repeat(np.arange(len(parts)), list(map(len, parts)))]
+        found = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+        return pd.concat([rows.reset_index(drop=True), found], axis=1)
+
+    def status(self) -> pd.DataFrame:
+        """By condition, numbered from 0, and by fit: the replicates planned, done and failed."""
+        numbers = {each["id"]: row for row, each in enumerate(self._study["conditions"])}
+
+        def counts(store: Store, condition: Condition) -> pd.DataFrame:
+            done = store.done(condition, self._study["replicates"])
+            planned, failed = (
+                stopping.wanted(store, condition, done),
+                scoring.tallies(store, condition),
+            )
+            return pd.DataFrame(
+                {
+                    "condition": numbers[condition["id"]],
+                    "fit": list(done),
+                    "planned": planned,
+                    "done": [own[:planned].sum() for own in done.values()],
+                    "failed": [tally.failures.total() for tally in failed.values()],
+                }
+            )
+
+        table = self._by_condition(counts)
+        return table[["condition", *table.columns.drop("condition")]]
+
+    @property
+    def finished(self) -> bool:
+        if "until" in self._study:
+            status = self.status()
+            return bool((status["done"] == status["planned"]).all())
+        return bool((self.summary()["replicates"] >= self._study["replicates"]).all())
+
     def summary(self, common: bool = False) -> pd.DataFrame:
         """One row for each condition, fit and parameter, with each measure's Monte Carlo error.
 
@@ -43,64 +112,31 @@ class StudyResults:
         that every fit could use, so that the fits are compared on the same data.
         """
         if common not in self._summaries:
-            parts = [
-                part for each in self._study["conditions"] for part in self._score(each, common)
-            ]
-            table = pd.concat(parts, ignore_index=True)
-            self._summaries[common] = self._with_grid(table).drop(columns="condition")
+            self._summaries[common] = self._by_condition(
+                partial(scoring.summary, common=common, measures=self._measures)
+            )
         return self._summaries[common].copy()
 
-    def _with_grid(self, table: pd.DataFrame) -> pd.DataFrame:
-        return pd.concat([self.grid.loc[table["condition"]].reset_index(drop=True), table], axis=1)
+    def comparison(self, baseline: str | None = None) -> pd.DataFrame:
+        """Each fit's measures less those of the first, or of the named, for parameters of one name.
 
-    def _score(self, condition: dict[str, Any], common: bool) -> list[pd.DataFrame]:
-        parameters = {
-            name: pd.DataFrame(fit["parameters"]) for name, fit in condition["fits"].items()
-        }
-        tallies = {
-            name: Tally(
-                *(table[column].to_numpy(float, na_value=np.nan) for column in ("truth", "null"))
+        Both are taken over the replicates that both could use, and the errors allow for that.
+        """
+        fits = list(self._study["conditions"][0]["fits"])
+        baseline = fits[0] if baseline is None else baseline
+        check_names("fit", [baseline], fits)
+        table = self._by_condition(partial(scoring.comparison, baseline=baseline))
+        if table.empty:
+            raise ModelError(
+                f"No other fit has a parameter of the same name as one of {baseline!r}."
             )
-            for name, table in parameters.items()
-        }
-        for path in self._store.paths(condition["id"]):
-            stored = self._store.read(path, _SCORED)
-            columns = {name: stored[name].to_numpy() for name in _SCORED}
-            # Within a fit, rows run through the parameters of each replicate in turn.
-            fits = {
-                name: {
-                    key: column[columns["fit"] == name].reshape(-1, len(table)).T
-                    for key, column in columns.items()
-                }
-                for name, table in parameters.items()
-            }
-            usable = {name: np.isin(fit["status"][0], USABLE) for name, fit in fits.items()}
-            for name, fit in fits.items():
-                used = np.all(list(usable.values()), axis=0) if common else usable[name]
-                tallies[name].add(*(fit[key][:, used] for key in ("estimate", "lower", "upper")))
-                tallies[name].replicates += len(used)
-                failed = ~usable[name]
-                tallies[name].failures.update(
-                    fit["status"][0, failed] + ": " + fit["reason"][0, failed]
-                )
-        return [
-            pd.DataFrame(
-                {
-                    "condition": condition["id"],
-                    "fit": name,
-                    "parameter": parameters[name]["name"],
-                    "truth": parameters[name]["truth"].astype(float),
-                    "replicates": tally.replicates,
-                    "used": tally.used,
-                    "failed": tally.failures.total(),
-                    **tally.measures(),
-                    "failures": "; ".join(
-                        f"{why} ({count})" for why, count in tally.failures.most_common()
-                    ),
-                }
-            )
-            for name, tally in tallies.items()
-        ]
+        return table
+
+    def sample_size(self, target: float = 0.8, along: str = "n") -> pd.DataFrame:
+        """The size at which each test has this power; NaN where the grid does not span it."""
+        return power.sample_sizes(
+            self.summary(), list(self.grid), along, probability("power", target)
+        )
 
     def selection(self) -> pd.DataFrame:
         """How often each criterion picks each fit, over the replicates that every fit could use.
@@ -109,100 +145,68 @@ class StudyResults:
         """
         if "criteria" not in self._study:
             raise ModelError('The study has no criteria. Set some, as in criteria = ["aic"].')
-        parts = [self._choices(condition) for condition in self._study["conditions"]]
-        return self._with_grid(pd.concat(parts, ignore_index=True)).drop(columns="condition")
-
-    def _choices(self, condition: dict[str, Any]) -> pd.DataFrame:
-        names, fits = self._study["criteria"], list(condition["fits"])
-        signs = np.array([1 if CRITERIA[name].higher_is_better else -1 for name in names])
-        wins, used = np.zeros((len(fits), len(names))), np.zeros(len(names), int)
-        for path in self._store.paths(condition["id"]):
-            table = self._store.read(path, ["fit", "replicate", "status", *names]).to_pandas()
-            table = table.drop_duplicates(["fit", "replicate"])
-            scores = table[names].where(table["status"].isin(USABLE), axis=0).to_numpy() * signs
-            scores = scores.reshape(len(fits), -1, len(names))
-            best = np.isclose(scores, scores.max(axis=0), rtol=1e-12, atol=1e-8)
-            wins += (best / np.maximum(best.sum(axis=0), 1)).sum(axis=1)
-            used += best.any(axis=0).sum(axis=0)
-        count = used.repeat(len(fits))
-        rate = wins.T.ravel() / np.where(count > 0, count, np.nan)
-        return pd.DataFrame(
-            {
-                "condition": condition["id"],
-                "criterion": np.repeat(names, len(fits)),
-                "fit": np.tile(fits, len(names)),
-                "used": count,
-                "rate": rate,
-                "rate_mcse": np.sqrt(rate * (1 - rate) / np.maximum(count, 1)),
-            }
-        )
+        return self._by_condition(choices.selection)
 
     def components(self) -> pd.DataFrame:
         """Where k is unknown: each k's mean probability, and how often it is the likeliest."""
-        parts = [
-            self._counts(condition, name, [own for own in names if own.startswith("P(k=")])
-            for condition, name, names in self._jumping()
-        ]
-        if not parts:
+        if not self._jumping:
             raise ModelError("No fit of the study leaves the number of components unknown.")
-        return self._with_grid(pd.concat(parts, ignore_index=True)).drop(columns="condition")
+        return self._by_condition(choices.components)
 
-    def _jumping(self) -> list[tuple[str, str, list[str]]]:
-        """The condition, the name and the parameters of each fit with an unknown k."""
-        return [
-            (condition["id"], name, [each["name"] for each in fit["parameters"]])
-            for condition in self._study["conditions"]
-            for name, fit in condition["fits"].items()
-            if any(each["name"].startswith("P(k=") for each in fit["parameters"])
-        ]
-
-    def _counts(self, condition: str, fit: str, names: list[str]) -> pd.DataFrame:
-        tally = Tally(*np.full((2, 2 * len(names)), np.nan))
-        for path in self._store.paths(condition):
-            table = self._store.read(path, ["fit", "parameter", "estimate", "status"]).to_pandas()
-            rows = (
-                (table["fit"] == fit)
-                & table["parameter"].isin(names)
-                & table["status"].isin(USABLE)
-            )
-            chances = table["estimate"][rows].to_numpy().reshape(-1, len(names)).T
-            best = np.arange(len(names))[:, None] == chances.argmax(axis=0)
-            tally.add(*[np.vstack([chances, best])] * 3)
-        means, errors = (tally.measures()[name].reshape(2, -1) for name in ("mean", "mean_mcse"))
-        return pd.DataFrame(
-            {
-                "condition": condition,
-                "fit": fit,
-                "k": [int(name[4:-1]) for name in names],
-                "used": tally.used,
-                "probability": means[0],
-                "probability_mcse": errors[0],
-                "likeliest": means[1],
-                "likeliest_mcse": errors[1],
-            }
-        )
+    @property
+    def _jumping(self) -> bool:
+        return any(map(choices.jumping, self._study["conditions"]))
 
     def replicates(self) -> pd.DataFrame:
         """Every fit's summary: one row for each condition, fit, replicate and parameter."""
-        paths = [path for condition in self.grid.index for path in self._store.paths(condition)]
-        table = pd.concat([self._store.read(path).to_pandas() for path in paths], ignore_index=True)
-        return self._with_grid(table)
+        names = self._study.get("criteria", [])
+        doubtful = ["high_pareto_k"] * any("loo" in name for name in names)
+        columns = ["condition", "replicate", "parameter", *Statistics._fields]
+        columns += ["status", "reason", "sampler", *names, *doubtful]
+
+        def stored(store: Store, condition: Condition) -> pd.DataFrame:
+            parts: dict[str, list[pd.DataFrame]] = {name: [] for name in condition["fits"]}
+            for batch in store.rows(condition, columns):
+                for name, rows in batch.items():
+                    parts[name].append(pd.DataFrame({key: rows[key].T.ravel() for key in columns}))
+                    parts[name][-1].insert(1, "fit", name)
+            found = [table for own in parts.values() for table in own if len(table)]
+            return pd.concat(found) if found else pd.DataFrame(columns=["fit", *columns])
+
+        return self._by_condition(stored)
 
     def _shown(self) -> pd.DataFrame:
         """The summary, without the rows that `components` shows better."""
         table = self.summary()
-        return table[~table["parameter"].str.fullmatch(r"P\(k=\d+\)|loglik")]
+        return table[~table["parameter"].str.fullmatch(f"{choices.CHANCE.pattern}|loglik")]
 
-    def plot(self) -> "Figure":
-        """Bias, RMSE, coverage and rejection rate by condition, with 95% Monte Carlo intervals."""
-        from simplax.report.plots import study_figure
+    @property
+    def plot(self) -> "Pictures":
+        """`results.plot()` gives an overview, and `results.plot.zip()` and the like one picture."""
+        from simplax.study.pictures import Pictures
 
-        return study_figure(self._shown(), list(self.grid), self._study["level"])
+        return Pictures(self)
+
+    def report(self, path: str | os.PathLike[str], table: str | None = None) -> None:
+        """Write a self-contained .html report, or one table as .csv, .md or .tex.
+
+        `table` names the method that gives it, and is "summary" by default.
+        """
+        path = Path(path)
+        if path.suffix.lower() in (".html", ".htm") and table is None:
+            from simplax.study.page import write_page
+
+            return write_page(self, path)
+        check_names("table", [table or "summary"], TABLES)
+        write_table(path, getattr(self, table or "summary")())
 
     def __repr__(self) -> str:
-        text = tables.study_report(self._shown(), list(self.grid))
-        if self._jumping():
-            text += f"\n\n{tables.components_report(self.components(), list(self.grid))}"
+        grid = list(self.grid)
+        blocks = [tables.study_report(self._shown(), grid, list(self._measures))]
+        if self._jumping:
+            blocks.append(tables.components_report(self.components(), grid))
         if "criteria" in self._study:
-            text += f"\n\n{tables.selection_report(self.selection(), list(self.grid))}"
-        return text
+            blocks.append(tables.selection_report(self.selection(), grid))
+        if not self.finished:
+            blocks.append("The study is not finished. These are the replicates so far.")
+        return "\n\n".join(blocks)

@@ -1,6 +1,7 @@
 """A study's nested tables as flat, dotted settings, and its grid as a list of conditions."""
 
 import itertools
+import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -85,6 +86,28 @@ def check_keys(
 
 def is_list(value: Any) -> bool:
     return isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
+
+
+def as_list(value: Any) -> list[str]:
+    return list(value) if is_list(value) else [value]
+
+
+def as_json(settings: Any) -> Any:
+    """Settings as JSON holds them, with objects as their tables or text; None if some are code."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Distribution):
+            return describe(value)
+        if is_dataclass(value):
+            return to_table(value)
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        return dict(value) if isinstance(value, Mapping) else list(value)
+
+    try:
+        return json.loads(json.dumps(settings, default=plain))
+    except (TypeError, AttributeError):
+        return None
 
 
 def expand(grid: Any, scenarios: Any) -> list[Settings]:

@@ -1,20 +1,32 @@
 """A study's folder: a manifest, and the replicates in Parquet files that are written whole."""
 
+import contextlib
 import json
-import platform
-from importlib.metadata import version
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
+import filelock
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from simplax import runtime
 from simplax.errors import DataError, ModelError
 from simplax.report.files import write_whole
+from simplax.study.manifest import Changed, extended
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+OUTPUTS = ("summary.csv", "selection.csv", "components.csv", "summary.png")
+"""What a run makes of the replicates, once they are all there."""
 _MANIFEST = "manifest.json"
+_LABELS = ["condition", "fit", "parameter", "status", "reason", "sampler"]
+_ABANDONED_SECONDS = 3600
+
+Rows = dict[str, np.ndarray]
+"""Columns of one fit's replicates, in rising order, each as (parameters, replicates)."""
 
 
 class Store:
@@ -22,70 +34,171 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.damaged: dict[Path, None] = {}
+        """The files that have turned out not to be readable."""
+        self.manifest = self._read_manifest()
+        self.list_files()
+
+    def _read_manifest(self) -> dict[str, Any]:
         try:
-            self.manifest: dict[str, Any] = json.loads((folder / _MANIFEST).read_bytes())
-            found = self.manifest["format_version"]
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            raise DataError(f"{folder} holds no study: it has no readable {_MANIFEST}.") from None
-        if found != FORMAT_VERSION:
+            manifest: dict[str, Any] = json.loads((self.folder / _MANIFEST).read_bytes())
+            found = manifest["format_version"]
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             raise DataError(
-                f"{folder} is in format {found!r}, and this simplax reads {FORMAT_VERSION}. "
-                "Upgrade simplax."
+                f"{self.folder} holds no study: it has no readable {_MANIFEST}."
+            ) from None
+        if found not in range(1, FORMAT_VERSION + 1):
+            raise DataError(
+                f"{self.folder} is in format {found!r}, and this simplax reads up to "
+                f"{FORMAT_VERSION}. Upgrade simplax."
             )
+        if found == 1:
+            manifest |= {"environments": [manifest.pop("environment")], "arguments": None}
+        return manifest
+
+    def list_files(self) -> None:
+        self._files = defaultdict(list)
+        for path in sorted((self.folder / "replicates").glob("[!.]*.parquet")):
+            self._files[path.name.partition("-")[0]].append(path)
 
     @classmethod
-    def create(cls, folder: Path, study: dict[str, Any]) -> "Store":
-        """Start a study in an empty folder, or reopen the folder of this same study."""
-        if not (folder / _MANIFEST).exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            if any(not path.name.startswith(".") for path in folder.iterdir()):
-                raise ModelError(f"{folder} holds other files. Choose a new or empty folder.")
-            packages = ("simplax", "jax", "numpyro", "blackjax", "numpy", "formulaic")
-            environment = {name: version(name) for name in packages}
-            environment |= {
-                "python": platform.python_version(),
-                "device": jax.devices()[0].device_kind,
-            }
-            manifest = {
-                "format_version": FORMAT_VERSION,
-                "environment": environment,
-                "study": study,
-            }
-            text = json.dumps(manifest, indent=1)
-            write_whole(folder / _MANIFEST, lambda path: path.write_text(text))
-        store = cls(folder)
-        if changed := _difference(store.manifest["study"], json.loads(json.dumps(study)), "study"):
-            raise ModelError(f"{folder} holds a different study: {changed}. Choose another folder.")
-        (folder / "replicates").mkdir(exist_ok=True)
-        return store
+    def create(cls, folder: Path, study: dict[str, Any], arguments: Any) -> "Store":
+        """Start a study in an empty folder, or extend the one that the folder holds."""
+        folder.mkdir(parents=True, exist_ok=True)
+        manifest = {"format_version": FORMAT_VERSION, "arguments": arguments}
+        study = json.loads(json.dumps(study))
+        foreign = any(not path.name.startswith(".") for path in folder.iterdir())
+        if foreign and not (folder / _MANIFEST).exists():
+            raise ModelError(f"{folder} holds other files. Choose a new or empty folder.")
+        with filelock.FileLock(folder / ".manifest.lock"):
+            old = cls(folder).manifest if (folder / _MANIFEST).exists() else {"environments": []}
+            try:
+                study = extended(old["study"], study) if "study" in old else study
+            except Changed as change:
+                raise ModelError(
+                    f"{folder} holds a different study: {change}. Only replicates, conditions and "
+                    "fits can be added to it. Choose another folder."
+                ) from None
+            if old.get("study") != study:
+                for name in OUTPUTS:
+                    (folder / name).unlink(missing_ok=True)
+            if (manifest := old | manifest | {"study": study}) != old:
+                _write_manifest(folder, manifest)
+            (folder / "replicates").mkdir(exist_ok=True)
+            return cls(folder)
 
-    def path(self, condition: str, first: int) -> Path:
-        return self.folder / "replicates" / f"{condition}-{first:09d}.parquet"
+    @contextlib.contextmanager
+    def held(self, share: str) -> Iterator[None]:
+        """Keep a second run from repeating the work of this one. A dead process holds no lock."""
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(filelock.FileLock(self.folder / f".{share}.lock", timeout=0))
+            except filelock.Timeout:
+                raise ModelError(
+                    f"Another run is at work in {self.folder}. Wait for it, or give each run a "
+                    "shard of its own."
+                ) from None
+            for partial in (self.folder / "replicates").glob(".*.parquet"):
+                with contextlib.suppress(FileNotFoundError):
+                    if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                        partial.unlink()
+            yield
 
-    def paths(self, condition: str) -> list[Path]:
-        return sorted((self.folder / "replicates").glob(f"{condition}-*.parquet"))
+    def record(self, environment: dict[str, Any]) -> None:
+        """Note the library versions and the device that make some of the replicates."""
+        if environment not in self.manifest["environments"]:
+            with filelock.FileLock(self.folder / ".manifest.lock"):
+                latest = self._read_manifest()
+                if environment not in latest["environments"]:
+                    latest["environments"].append(environment)
+                    _write_manifest(self.folder, latest)
+                self.manifest["environments"] = latest["environments"]
 
-    def write(self, condition: str, first: int, table: pa.Table) -> None:
-        write_whole(self.path(condition, first), lambda path: pq.write_table(table, path))
+    def write(
+        self, condition: str, fits: Sequence[str], replicates: range, table: pa.Table
+    ) -> None:
+        """The same work gets the same name, so doing it twice leaves one file."""
+        tag = runtime.fingerprint(fits, replicates.stop)[:8]
+        path = self.folder / "replicates" / f"{condition}-{replicates.start:09d}-{tag}.parquet"
+        table = table.add_column(0, "condition", pa.repeat(condition, len(table)))
+        options = {
+            "use_dictionary": _LABELS,
+            "write_statistics": False,
+            "write_page_checksum": True,
+        }
+        write_whole(path, lambda partial: pq.write_table(table, partial, **options))
 
-    def read(self, path: Path, columns: list[str] | None = None) -> pa.Table:
-        try:
-            return pq.ParquetFile(path).read(columns, use_threads=False)
-        except pa.ArrowException:
-            raise DataError(
-                f"{path} is damaged. Delete it and run the study again to remake it."
-            ) from None
+    def set_aside_damaged(self) -> list[Path]:
+        """Move them out of the way of the files that will replace them."""
+        moved, self.damaged = list(self.damaged), {}
+        for path in moved:
+            (self.folder / "damaged").mkdir(exist_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                path.replace(self.folder / "damaged" / path.name)
+        return moved
+
+    def _tables(self, condition: str) -> Iterator[pa.Table]:
+        for path in self._files[condition]:
+            try:
+                content = pa.BufferReader(path.read_bytes())
+            except FileNotFoundError:
+                continue
+            # Every column is read, so that every checksum is tested.
+            try:
+                file = pq.ParquetFile(
+                    content, read_dictionary=_LABELS, page_checksum_verification=True
+                )
+                table = file.read(use_threads=False)
+                table.select([*_LABELS, "replicate"]).validate(full=True)
+            except (pa.ArrowException, OSError, KeyError, ValueError):
+                self.damaged[path] = None
+            else:
+                yield table
+
+    def _overlapping(self, condition: str) -> Iterator[list[pa.Table]]:
+        """Sets of files that have no replicate in common with any other set."""
+        tables: list[pa.Table] = []
+        reach = -1
+        for table in self._tables(condition):
+            numbers = table["replicate"].to_numpy()
+            if tables and numbers.min() > reach:
+                yield tables
+                tables = []
+            tables.append(table)
+            reach = max(reach, numbers.max())
+        if tables:
+            yield tables
+
+    def rows(self, condition: dict[str, Any], columns: Sequence[str]) -> Iterator[dict[str, Rows]]:
+        """A batch at a time, the rows of each fit. A replicate that is stored twice comes once."""
+        for tables in self._overlapping(condition["id"]):
+            names = dict.fromkeys(["fit", "replicate", *columns])
+            stored = {name: np.concatenate([_column(t, name) for t in tables]) for name in names}
+            batch, owner = {}, stored.pop("fit")
+            for name, fit in condition["fits"].items():
+                places = np.flatnonzero(owner == name).reshape(-1, len(fit["parameters"]))
+                places = places[np.unique(stored["replicate"][places[:, 0]], return_index=True)[1]]
+                batch[name] = {key: column[places.T] for key, column in stored.items()}
+            yield batch
+
+    def done(self, condition: dict[str, Any], most: int) -> dict[str, np.ndarray]:
+        """For each fit, which of the first `most` replicates are stored."""
+        found = {name: np.zeros(most, bool) for name in condition["fits"]}
+        for batch in self.rows(condition, ()):
+            for name, rows in batch.items():
+                found[name][rows["replicate"][0][rows["replicate"][0] < most]] = True
+        return found
 
 
-def _difference(old: Any, new: Any, where: str) -> str | None:
-    """The first place in which two JSON values differ."""
-    if isinstance(old, list) and isinstance(new, list):
-        if len(old) != len(new):
-            return f"{where} had {len(old)} entries and now has {len(new)}"
-        old, new = dict(enumerate(old)), dict(enumerate(new))
-    if isinstance(old, dict) and isinstance(new, dict):
-        # Identifiers differ whenever anything does, so they come last.
-        keys = sorted(old | new, key=lambda key: key == "id")
-        changes = (_difference(old.get(key), new.get(key), f"{where}.{key}") for key in keys)
-        return next(filter(None, changes), None)
-    return None if old == new else f"{where} was {old!r:.80} and is now {new!r:.80}"
+def _column(table: pa.Table, name: str) -> np.ndarray:
+    if name not in table.column_names:
+        return np.full(len(table), np.nan)
+    column = table[name].combine_chunks()
+    if name in _LABELS:
+        return column.dictionary.to_numpy(False)[column.indices.to_numpy()]
+    return column.to_numpy(False)
+
+
+def _write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+    text = json.dumps(manifest, indent=1)
+    write_whole(folder / _MANIFEST, lambda path: path.write_text(text))

@@ -1,5 +1,6 @@
 """The `Study` class."""
 
+import contextlib
 import os
 import tempfile
 import tomllib
@@ -9,41 +10,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from simplax import runtime
-from simplax.assess import criteria as assess
-from simplax.assess import summaries
-from simplax.diagnostics import Statistics
-from simplax.errors import DataError, ModelError, check_names, listed, probability, whole_number
-from simplax.model.layout import padded_length
-from simplax.outcomes import Outcomes
+from simplax.errors import ModelError, check_names, listed, probability, whole_number
 from simplax.report.files import write_csv, write_whole
-from simplax.report.progress import progress_bar
+from simplax.study import cluster, manifest, running, stopping
 from simplax.study import settings as flat
-from simplax.study.analysis import Analysis, require_comparable
-from simplax.study.results import StudyResults
+from simplax.study.plan import Condition, Plan, where
+from simplax.study.results import StudyResults, checked_measures
+from simplax.study.scoring import Measure
 from simplax.study.store import Store
-from simplax.study.truth import KEYS as TRUTH_KEYS
-from simplax.study.truth import Truth, as_list
 
-_KEYS = ("seed", "replicates", "truth", "fits", "grid", "scenarios", "level", "criteria")
+_KEYS = ("seed", "replicates", "truth", "fits", "grid", "scenarios", "level", "criteria", "until")
 MAX_REPLICATES = 10**8
 
 
-class Condition(NamedTuple):
-    id: str
-    grid: dict[str, Any]
-    truth: Truth
-    analyses: list[Analysis]
+class Replay(NamedTuple):
+    """One replicate."""
 
-    @property
-    def batch(self) -> int:
-        """The replicates in one task, and so in one file. It bounds the memory of a run."""
-        grouped = any(each.coder.layout.terms for each in self.analyses)
-        # A mixture's chains may be long, and a smaller task shares the cores out better.
-        most = 32 if any(each.coder.components for each in self.analyses) else 512
-        return int(np.clip(2**18 // (8 if grouped else 1) // self.truth.n, 1, most))
+    data: pd.DataFrame
+    fits: dict[str, Any]
+    """Whole fits by name. For a plain estimator, what it returned."""
 
 
 class Study:
@@ -73,38 +59,28 @@ class Study:
         scenarios: Sequence[Mapping[str, Any]] = (),
         level: float = 0.95,
         criteria: str | Sequence[str] = (),
+        until: Mapping[str, float] | None = None,
+        measures: Mapping[str, Measure] | None = None,
     ) -> None:
+        given = seed, replicates, truth, fits, grid, scenarios, level, criteria, until
+        self._arguments = flat.as_json(dict(zip(_KEYS, given, strict=True)))
         self.seed = whole_number("seed", seed, 0)
         self.replicates = whole_number("replicates", replicates, 1)
         if self.replicates > MAX_REPLICATES:
             raise ModelError(f"replicates is {replicates:,}, and the limit is {MAX_REPLICATES:,}.")
         self.level = probability("level", level)
-        self.criteria = list(dict.fromkeys(map(str, as_list(criteria))))
-        self._truth = flat.flatten(truth, "truth")
-        if not isinstance(fits, Mapping) or not fits:
-            raise ModelError(
-                'A study needs at least one fit, such as [fits.bayes] with method = "mcmc".'
-            )
-        self._fits = {str(name): flat.flatten(fit, f"fits.{name}") for name, fit in fits.items()}
-        conditions: dict[str, Condition] = {}
+        self.criteria = list(dict.fromkeys(map(str, flat.as_list(criteria))))
+        self.until = {} if until is None else stopping.checked(until)
+        self._measures = checked_measures(measures)
         rows = flat.expand({} if grid is None else grid, scenarios)
-        # Where a scenario is silent, its row shows what the truth says.
-        usual = {key: self._truth.get(_truth_key(key)) for row in rows for key in row}
-        for changes in rows:
-            shown = {
-                key: flat.shown(value)
-                for key, value in (usual | changes).items()
-                if value is not None
-            }
-            where = f" (In the condition {flat.shown(shown)}.)" if shown else ""
-            try:
-                condition = self._condition(changes, shown)
-            except (ModelError, DataError) as error:
-                raise ModelError(f"{error}{where}") from None
-            if condition.id in conditions:
-                raise ModelError(f"The grid has one condition twice. Remove the repeat.{where}")
-            conditions[condition.id] = condition
-        self._conditions = list(conditions.values())
+        self._plan = Plan(self.seed, truth, fits, rows, self.level, self.criteria)
+        self._conditions: dict[str, dict[str, Any]] = {}
+        for row in range(len(rows)):
+            own = self._plan[row].description
+            if self._conditions.setdefault(own["id"], own) is not own:
+                raise ModelError(
+                    f"The grid has one condition twice. Remove the repeat.{where(own['grid'])}"
+                )
 
     @classmethod
     def from_toml(cls, path: str | os.PathLike[str]) -> "Study":
@@ -124,147 +100,112 @@ class Study:
             )
         return cls(**table)
 
+    @classmethod
+    def from_folder(cls, folder: str | os.PathLike[str]) -> "Study":
+        """The study that a folder holds, unless it was made of Python functions."""
+        stored = Store(Path(folder)).manifest
+        with contextlib.suppress(manifest.Changed):
+            if stored["arguments"] is not None:
+                check_names("key of a study", stored["arguments"], _KEYS)
+                study = cls(**stored["arguments"] | {"replicates": stored["study"]["replicates"]})
+                manifest.extended(stored["study"], flat.as_json(study._definition()))
+                return study
+        raise ModelError(
+            f"{folder} does not hold all of its study's definition, as a folder never holds Python "
+            "code. Make the Study as you did to run it, and call its replay method."
+        )
+
     @property
     def size(self) -> int:
-        """The number of fits in the whole study."""
-        return len(self._conditions) * self.replicates * len(self._fits)
+        """The number of fits in the whole study; with `until`, the most that it may take."""
+        return len(self._plan) * self.replicates * len(self._plan.fits)
 
-    def _condition(self, changes: flat.Settings, shown: dict[str, Any]) -> Condition:
-        """Apply one row of the grid."""
-        for_truth, for_all = {}, {}
-        for key, value in changes.items():
-            head = key.partition(".")[0]
-            if head == "priors":
-                for_all[key] = value
-            elif head in ("truth", "method", "targets", "null"):
-                raise ModelError(
-                    f"{key!r} cannot stand in the grid. Name a setting of the truth without a "
-                    "prefix, as in n, and one of a fit in full, as in fits.NAME.method."
-                )
-            elif head != "fits":
-                if _truth_key(key) in for_truth:
-                    raise ModelError(f"The grid and scenarios set {key!r} twice. Keep one.")
-                for_truth[_truth_key(key)] = value
-            elif not key.startswith(tuple(f"fits.{name}." for name in self._fits)):
-                raise ModelError(
-                    f"{key!r} names no fit's setting. The fits are {listed(self._fits)}."
-                )
-        truth = Truth(flat.override(self._truth, for_truth), self.seed)
-        analyses = [
-            Analysis(
-                name, flat.override(fit, for_all | flat.section(changes, f"fits.{name}")), truth
+    def _condition(self, row: int) -> Condition:
+        if not hasattr(row, "__index__") or not -len(self._plan) <= row < len(self._plan):
+            raise ModelError(
+                f"condition is {row!r}. Give a number from 0 to {len(self._plan) - 1}."
             )
-            for name, fit in self._fits.items()
-        ]
-        if self.criteria:
-            require_comparable(analyses, self.criteria)
-        fits = {analysis.name: analysis.description for analysis in analyses}
-        return Condition(runtime.fingerprint(truth.id, fits, shown), shown, truth, analyses)
+        return self._plan[row % len(self._plan)]
 
     def simulate(self, condition: int = 0, replicates: Sequence[int] = (0,)) -> pd.DataFrame:
         """Some of the data sets that `run` fits, under the condition in that row of the grid."""
-        truth, numbers = self._conditions[condition].truth, np.asarray(replicates, int)
-        frame, working = truth.simulate(numbers)
-        if truth.specification.family.bounded:
-            frame[f"logit_{truth.response}"] = working
-        frame.insert(0, "replicate", numbers.repeat(truth.n), allow_duplicates=True)
-        return frame
+        truth, numbers = self._condition(condition).truth, np.asarray(replicates, int)
+        sample = truth.simulate(numbers)
+        frame, counts = sample.stacked()
+        if truth.specification and truth.specification.family.bounded:
+            frame[f"logit_{truth.specification.response.text}"] = sample.working
+        frame.insert(0, "replicate", numbers.repeat(counts), allow_duplicates=True)
+        return frame.reset_index(drop=True)
+
+    def replay(self, condition: int = 0, replicate: int = 0, fit: str | None = None) -> Replay:
+        """One replicate's data and its whole fits, or the named one, just as `run` makes them."""
+        own, number = (
+            self._condition(condition),
+            np.array([whole_number("replicate", replicate, 0)]),
+        )
+        if replicate >= self.replicates:
+            raise ModelError(
+                f"replicate is {replicate}. The study's are from 0 to {self.replicates - 1}."
+            )
+        names = list(own.analyses) if fit is None else [fit]
+        check_names("fit", names, own.analyses)
+        sample = own.truth.simulate(number)
+        fits = {name: own.analyses[name].replay(sample, number, self.seed) for name in names}
+        return Replay(self.simulate(condition, [replicate]).iloc[:, 1:], fits)
 
     def run(
-        self, out: str | os.PathLike[str] | None = None, *, progress: bool = True
+        self,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        progress: bool = True,
+        client: Any = None,
+        shard: str | tuple[int, int] | None = None,
     ) -> StudyResults:
-        """Run on all cores, and write the results to the folder `out`.
+        """Run on all local cores or devices, and write the results to the folder `out`.
 
-        If the folder holds this same study, only what is missing is run. Without a folder, the
-        results last as long as the returned object.
+        If the folder holds this study or a part of it, only what is missing is run. Without a
+        folder, the results last as long as the returned object.
+
+        Args:
+            client: a Dask client, or its scheduler's address, whose workers are to do the fits.
+            shard: "2/4" runs the second quarter of each condition's replicates.
         """
+        share = running.Shard.of(shard)
+        if share.parts > 1 and self.until:
+            raise ModelError("A shard cannot tell when to stop. Leave out until, or use a cluster.")
         scratch = tempfile.TemporaryDirectory(prefix="simplax-") if out is None else None
-        store = Store.create(Path(scratch.name if scratch else out), self._definition())  # type: ignore[arg-type]
-        tasks = [
-            (condition, range(first, min(first + condition.batch, self.replicates)))
-            for condition in sorted(self._conditions, key=lambda each: -each.truth.n)
-            for first in range(0, self.replicates, condition.batch)
-            if not store.path(condition.id, first).exists()
-        ]
-        # One task of each size goes first, so that the sizes compile side by side. Then the
-        # largest go, so that the cores finish together.
-        leaders = {padded_length(task[0].truth.n): task for task in reversed(tasks)}
-        tasks.sort(key=lambda task: task is not leaders[padded_length(task[0].truth.n)])
-        total = len(self._fits) * sum(len(numbers) for _, numbers in tasks)
-        with progress_bar(total, progress) as report:
-
-            def work(task: tuple[Condition, range]) -> None:
-                condition, numbers = task[0], np.array(task[1])
-                frame, working = condition.truth.simulate(numbers)
-                tables = []
-                for each in condition.analyses:
-                    outcomes = each.run(
-                        frame, working, numbers, self.level, report, bool(self.criteria)
-                    )
-                    tables.append(self._table(condition, each, numbers, outcomes))
-                store.write(condition.id, numbers[0], pa.concat_tables(tables))
-
-            list(runtime.parallel(work, tasks))
-
-        results = StudyResults(store.folder)
+        with contextlib.ExitStack() as stack:
+            executor: running.Executor = running.InProcess(self._plan)
+            if client is not None:
+                executor = cluster.Cluster(
+                    self._plan, stack.enter_context(cluster.connected(client))
+                )
+            folder = Path(scratch.name if scratch else out)  # type: ignore[arg-type]
+            store = Store.create(folder, self._definition(), self._arguments)
+            running.fill(self._plan, store, executor, share, self.replicates, progress)
+        results = StudyResults(folder, self._measures)
         results._keep_alive = scratch
-        if scratch is None:
-            write_csv(store.folder / "summary.csv", results.summary())
+        if scratch is None and results.finished:
+            write_csv(folder / "summary.csv", results.summary())
             if self.criteria:
-                write_csv(store.folder / "selection.csv", results.selection())
-            if any(each.coder.jumps for own in self._conditions for each in own.analyses):
-                write_csv(store.folder / "components.csv", results.components())
-            write_whole(store.folder / "summary.png", results.plot().savefig)
+                write_csv(folder / "selection.csv", results.selection())
+            if results._jumping:
+                write_csv(folder / "components.csv", results.components())
+            write_whole(folder / "summary.png", results.plot().savefig)
         return results
 
     def _definition(self) -> dict[str, Any]:
-        conditions = [
-            {
-                "id": condition.id,
-                "grid": condition.grid,
-                "truth": condition.truth.description,
-                "fits": {analysis.name: analysis.description for analysis in condition.analyses},
-            }
-            for condition in self._conditions
-        ]
+        optional = {"criteria": self.criteria, "until": self.until}
         return {
             "seed": self.seed,
             "replicates": self.replicates,
             "level": self.level,
-            "conditions": conditions,
-        } | ({"criteria": self.criteria} if self.criteria else {})
-
-    def _table(
-        self, condition: Condition, fit: Analysis, replicates: np.ndarray, outcomes: Outcomes
-    ) -> pa.Table:
-        """One row for each replicate and parameter."""
-        names = outcomes.coder.reported
-        rows = len(replicates) * len(names)
-        absent = np.full(rows, np.nan)
-        columns = summaries.columns(outcomes, np.arange(len(replicates)), self.level, fit.interval)
-        labels = {"status": outcomes.status, "reason": outcomes.reason, "sampler": outcomes.sampler}
-        each = {name: values.astype(str) for name, values in labels.items()}
-        if self.criteria:
-            totals = assess.totals(outcomes, self.criteria)
-            each |= {name: totals[name].to_numpy() for name in totals}
-        return pa.table(
-            {
-                "condition": pa.repeat(condition.id, rows),
-                "fit": pa.repeat(fit.name, rows),
-                "replicate": replicates.repeat(len(names)),
-                "parameter": np.tile(names, len(replicates)),
-                **{name: columns.get(name, absent).ravel() for name in Statistics._fields},
-                **{name: values.repeat(len(names)) for name, values in each.items()},
-            }
-        )
+            **{key: value for key, value in optional.items() if value},
+            "conditions": list(self._conditions.values()),
+        }
 
     def __repr__(self) -> str:
         return (
-            f"<Study: {len(self._conditions)} conditions x {self.replicates:,} replicates, "
-            f"fitted by {', '.join(self._fits)}>"
+            f"<Study: {len(self._plan)} conditions x {self.replicates:,} replicates, "
+            f"fitted by {', '.join(self._plan.fits)}>"
         )
-
-
-def _truth_key(key: str) -> str:
-    """A key of the grid that names no setting names a true value."""
-    return key if key.partition(".")[0] in TRUTH_KEYS else f"values.{key}"

@@ -25,8 +25,10 @@ from simplax.model.covariance import covariance_of
 from simplax.model.layout import Design, Layout, padded_length
 from simplax.model.quadrature import Rule
 from simplax.programs import Program
+from simplax.study.covariates import Covariates
 from simplax.study.grouping import Cells
-from simplax.study.settings import Settings, check_keys, is_list, named, section
+from simplax.study.sample import Stacked
+from simplax.study.settings import Settings, as_list, check_keys, named, section
 from simplax.study.sources import Source
 
 _VALUES, _TABLES = (
@@ -52,21 +54,20 @@ def _simulate(
     )
 
 
-def as_list(value: Any) -> list[str]:
-    return list(value) if is_list(value) else [value]
-
-
-def _covariates(settings: Settings) -> tuple[Settings, dict[str, str]]:
-    """Each covariate's source, and the grouping of those that are drawn once for each group."""
-    per = {key[:-4]: value for key, value in settings.items() if key.endswith(".per")}
-    sources = {key: value for key, value in settings.items() if not key.endswith(".per")}
-    for name in per:
-        if f"{name}.from" not in sources:
-            raise ModelError(
-                f'covariates.{name} needs a source: {{ from = "Normal(0, 1)", per = ... }}.'
-            )
-        sources[name] = sources.pop(f"{name}.from")
-    return sources, per
+def frozen_coder(
+    specification: Specification, covariates: pd.DataFrame, counts: np.ndarray, method: ML | None
+) -> Coder:
+    """A model's levels, knots and scalings, frozen on some data sets' covariates."""
+    frame = frames.plain(covariates, specification.labels)
+    checks.require_none(checks.covariate_faults(specification, frame))
+    coder = Coder(specification, frame, {**FUNCTIONS, "bs": _SPLINE})
+    if specification.groupings:
+        membership = Membership(specification.groupings, frame, counts)
+        membership.require_small_border(coder.layout)
+        if method is not None and not (coder.components or coder.layout.family.kinked):
+            rule = Rule(method.integration, method.points)
+            rule.settled(membership.crossed, coder.layout.varying_parts)
+    return coder
 
 
 def _with_weights(coder: Coder, values: Settings) -> Settings:
@@ -102,13 +103,12 @@ class Truth:
     """Simulates data sets. Each depends only on the seed, these settings and its own number."""
 
     def __init__(self, settings: Settings, seed: int) -> None:
-        self.settings, self._seed = settings, seed
         check_keys(settings, "[truth]", _VALUES, _TABLES, ["family", "curve"])
         for key in ("formula", "family"):
             if named(settings, key) is None:
                 raise ModelError(f"The truth has no {key}. Set it under [truth] or in the grid.")
         cells = Cells(settings)
-        self.n, self._cells = cells.n, cells.columns()
+        self.n = cells.n
         self.specification = specification = Specification(
             as_list(settings["formula"]),
             named(settings, "family"),
@@ -125,16 +125,7 @@ class Truth:
                 f"The truth's response must be a name of its own, not {self.response!r}."
             )
 
-        covariates, self._per = _covariates(section(settings, "covariates"))
-        check_names("grouping in per", self._per.values(), self._cells)
-        if twice := sorted(covariates.keys() & self._cells):
-            raise ModelError(f"{listed(twice)} is in both covariates and groups. Keep it in one.")
-        self._covariates = {
-            name: Source(value, f"covariates.{name}") for name, value in covariates.items()
-        }
-        fixed = settings.get("fixed", False)
-        self._fixed = sorted(covariates if fixed is True else as_list(fixed or []), key=str)
-        check_names("covariate in fixed", self._fixed, covariates)
+        self._covariates = Covariates(settings, cells, seed)
         self._outliers, self._outlier_source = self._contamination(
             section(settings, "contamination")
         )
@@ -159,11 +150,7 @@ class Truth:
             "n": self.n,
             "values": self.values,
             **cells.description,
-            "covariates": {
-                name: source.text + f" per {self._per.get(name)}" * (name in self._per)
-                for name, source in self._covariates.items()
-            },
-            "fixed": self._fixed,
+            **self._covariates.description,
             "contamination": self._outlier_source and [self._outliers, self._outlier_source.text],
         }
         self.id = runtime.fingerprint(seed, self.description)
@@ -185,13 +172,6 @@ class Truth:
             if np.linalg.eigvalsh(covariance_of(term, values, np))[0] < -1e-12:
                 names = listed(self.coder.names[where][term.size :])
                 raise ModelError(f"No effects can have such correlations: {names}. Weaken them.")
-
-    def _draw(self, name: str, streams: runtime.Streams) -> np.ndarray:
-        """A covariate's value in each row, for each stream."""
-        if name not in self._per:
-            return self._covariates[name].draw(streams, self.n)
-        level = self._cells[self._per[name]]
-        return self._covariates[name].draw(streams, level.max())[:, level - 1]
 
     def _contamination(self, settings: Settings) -> tuple[int, Source | None]:
         check_names("setting of contamination", settings, ("share", "from"))
@@ -215,34 +195,16 @@ class Truth:
             raise ModelError(f"contamination.from is {source.text}. It must give numbers.")
         return count, source if count else None
 
-    def _shared(self, name: str) -> np.ndarray:
-        """The one draw of a covariate that all conditions of this size have in common."""
-        labels = self._seed, name, self._covariates[name].text, self.n
-        return self._draw(name, runtime.streams(np.zeros(1), *labels))[0]
-
     def code(self, specification: Specification, method: ML | None = None) -> Coder:
         """Freeze a model's levels, knots and scalings on one draw of the covariates."""
         names = [*specification.covariates, *specification.grouping_columns]
-        if absent := [name for name in names if name not in self._covariates | self._cells]:
+        known = self._covariates.names
+        if absent := [name for name in names if name not in known]:
             kind = "covariate" if absent[0] in specification.covariates else "grouping"
             hint = f" Set its number of levels, as in groups = {{ {absent[0]} = 20 }}."
-            message = unknown(kind, absent[0], self._covariates | self._cells)
-            raise ModelError(message + hint * (kind == "grouping"))
-        columns = {name: self._cells[name] for name in names if name in self._cells}
-        for name in set(names) - set(self._cells):
-            columns[name], levels = self._shared(name), self._covariates[name].levels
-            if levels is not None and name not in self._fixed:
-                columns[name] = np.append(columns[name][len(levels) :], levels)[-self.n :]
-        frame = frames.plain(pd.DataFrame(columns, pd.RangeIndex(self.n)), specification.labels)
-        checks.require_none(checks.covariate_faults(specification, frame))
-        coder = Coder(specification, frame, {**FUNCTIONS, "bs": _SPLINE})
-        if specification.groupings:
-            membership = Membership(specification.groupings, frame, np.array([self.n]))
-            membership.require_small_border(coder.layout)
-            if method is not None and not (coder.components or coder.layout.family.kinked):
-                rule = Rule(method.integration, method.points)
-                rule.settled(membership.crossed, coder.layout.varying_parts)
-        return coder
+            raise ModelError(unknown(kind, absent[0], known) + hint * (kind == "grouping"))
+        frame = self._covariates.typical(names)
+        return frozen_coder(specification, frame, np.array([self.n]), method)
 
     def _with_effects(self, frame: pd.DataFrame, replicates: np.ndarray) -> tuple[Design, ...]:
         """The designs of some data sets, with their drawn group effects among the offsets."""
@@ -262,16 +224,9 @@ class Truth:
                 designs[part] = designs[part]._replace(offset=designs[part].shift + shift)
         return tuple(designs)
 
-    def simulate(self, replicates: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
-        """The numbered data sets, one below the other, and their responses on the working scale."""
+    def simulate(self, replicates: np.ndarray) -> Stacked:
         count, n, specification = len(replicates), self.n, self.specification
-        columns = {
-            name: np.tile(self._shared(name), count)
-            if name in self._fixed
-            else self._draw(name, runtime.streams(replicates, self.id, "covariate", name)).ravel()
-            for name in self._covariates
-        } | {name: np.tile(level, count) for name, level in self._cells.items()}
-        frame = pd.DataFrame(columns, pd.RangeIndex(count * n))
+        frame = self._covariates.frame(replicates, self.id)
         used = [name for name in specification.columns if name != self.response]
         covariates = frames.plain(frame[used], specification.labels)
         rows = padded_rows(n * np.arange(count), np.full(count, n), padded_length(n))
@@ -294,4 +249,4 @@ class Truth:
             )
             y[hit], working[hit] = outliers, specification.to_working(outliers.astype(float))
         frame[self.response] = y.ravel()
-        return frame, working.ravel()
+        return Stacked(frame, np.full(count, n), working.ravel())

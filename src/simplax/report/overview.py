@@ -1,4 +1,4 @@
-"""The picture of a study."""
+"""The overview picture of a study."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from simplax.report.panels import style
+from simplax.report.panels import legend, style
 from simplax.report.tables import label
 
-_MEASURES = {
+TITLES = {
     "bias": "Bias",
     "rmse": "RMSE",
     "coverage": "Coverage",
@@ -24,7 +23,7 @@ _MOST_PARAMETERS = 12
 _MARKERS, _DASHES = "os^DvPX", ("-", "--", ":", "-.")
 
 
-def _joined(summary: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
+def joined(summary: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     texts = [
         summary[name].map(lambda v, name=name: v if name == "fit" else f"{name} = {label(v)}")
         for name in columns
@@ -48,8 +47,8 @@ def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Fi
     rows = pd.DataFrame(
         {
             "x": summary[across].map(label),
-            "colour": _joined(summary, others[:1]),
-            "style": _joined(summary, others[1:]),
+            "colour": joined(summary, others[:1]),
+            "style": joined(summary, others[1:]),
         }
     ).join(summary.drop(columns=list(grid)))
     ticks, hues, kinds = (list(rows[name].unique()) for name in ("x", "colour", "style"))
@@ -58,7 +57,7 @@ def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Fi
     cycle = zip(kinds, itertools.cycle(_MARKERS), itertools.cycle(_DASHES), strict=False)
     styles = {kind: {"marker": marker, "linestyle": dash} for kind, marker, dash in cycle}
 
-    measures = {name: title for name, title in _MEASURES.items() if summary[name].notna().any()}
+    measures = {name: title for name, title in TITLES.items() if summary[name].notna().any()}
     if summary["truth"].isna().groupby(summary["parameter"]).all().any() or not measures:
         measures = {"mean": "Mean estimate", **measures}
     parameters = list(summary["parameter"].unique())
@@ -77,13 +76,8 @@ def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Fi
             if measure in ideal:
                 axes.axhline(ideal[measure], color="0.6", linewidth=0.8, zorder=0)
 
-    keys = [(text, look) for text, look in colours.items() if text]
-    keys += [(text, {"color": "0.3", **look}) for text, look in styles.items() if text]
-    if keys:
-        handles = [Line2D([], [], markersize=4, **look) for _, look in keys[:40]]
-        figure.legend(
-            handles, [text for text, _ in keys[:40]], loc="outside right upper", frameon=False
-        )
+    keys = colours | {text: {"color": "0.3", **look} for text, look in styles.items()}
+    legend(figure, {text: look for text, look in keys.items() if text})
     left_out = f" Only the first {len(shown)} of {len(parameters)} parameters are shown." * (
         shown != parameters
     )

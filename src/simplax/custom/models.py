@@ -1,0 +1,294 @@
+"""`NumPyroModel` and `DensityModel`."""
+
+import inspect
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import pandas as pd
+from jaxtyping import Array
+from numpyro.distributions import Distribution, ImproperUniform, constraints
+
+from simplax import runtime
+from simplax.assess.calibration import Trials
+from simplax.custom.outcomes import CustomOutcomes
+from simplax.custom.results import CustomFit, CustomFits
+from simplax.errors import DataError, ModelError, listed, unknown, whole_number
+from simplax.fitting import Fittable
+from simplax.formula import frames
+from simplax.formula.priors import as_distribution
+from simplax.inference.methods import MCMC, Method
+from simplax.model.traced import Outline, Traced
+from simplax.programs import Program, brief_program
+
+Data = dict[str, Any]
+"""One data set: arrays, and any whole numbers, text or None, which are part of the structure."""
+
+_lock = threading.Lock()
+
+
+@Program
+def _generate(targets: Traced, active: Array, streams: Array, given: Mapping[str, Array]) -> Any:
+    return runtime.each(
+        lambda own, stream: own.generate(runtime.as_key(stream), given), active, targets, streams
+    )
+
+
+@brief_program
+def _probed(target: Traced) -> Array:
+    odd = jnp.cos(jnp.arange(sum(site.size for site in target.outline.free)))
+    terms = target.terms(odd / 2)
+    weighted = terms.values @ jnp.cos(jnp.arange(terms.values.size))
+    return jnp.stack([weighted, terms.log_prior, terms.log_likelihood.sum()])
+
+
+def _columns(table: frames.Table) -> Mapping[str, Any]:
+    table = table.to_pandas() if hasattr(table, "to_pandas") else table
+    if not isinstance(table, Mapping | pd.DataFrame):
+        raise DataError(f"The data are a {type(table).__name__}. Give a frame or a dict of arrays.")
+    return table
+
+
+def _argument(name: str, value: Any) -> Any:
+    if value is None or isinstance(value, int | str | np.integer | np.bool_):
+        return value.item() if isinstance(value, np.generic) else value
+    array = np.asarray(value)
+    if array.dtype.kind not in "fiub":
+        try:
+            if any(isinstance(cell, str) for cell in array.flat):
+                raise ValueError
+            array = np.where(pd.isna(array), np.nan, array).astype(float)
+        except (TypeError, ValueError):
+            raise DataError(
+                f"{name!r} holds {array.flat[0]!r}, and your own model takes only numbers. Code "
+                "levels as 0, 1, 2 and so on, as pandas.factorize does."
+            ) from None
+    kinds = {"f": np.float64, "b": np.bool_}
+    return array.astype(kinds.get(array.dtype.kind, np.int64), copy=False)
+
+
+class NumPyroModel(Fittable[CustomFit, CustomFits]):
+    """A NumPyro model, fitted in batches by the same engines as a `Model`.
+
+    Its arguments come from the data by name. Latent sites are the parameters, and deterministic
+    sites are reported beside them. The search for modes begins from `starts` points.
+
+    >>> import numpyro.distributions as dist
+    >>> def counts(y=None):
+    ...     numpyro.sample("y", dist.Poisson(numpyro.sample("rate", dist.Gamma(2, 1))), obs=y)
+    >>> fit = NumPyroModel(counts).fit({"y": [2, 0, 3, 5]}, method="ml")
+    >>> round(float(fit.summary().loc["rate", "estimate"]), 6)
+    2.5
+    """
+
+    def __init__(self, model: Callable[..., Any], *, starts: int = 8) -> None:
+        if not callable(model):
+            raise ModelError(f"The model is {model!r}. Give the function itself.")
+        self._model, self._starts = model, whole_number("starts", starts, 1)
+        self._arguments = dict(inspect.signature(model).parameters)
+        self._outlines: dict[Hashable, Outline] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_outlines": {}}
+
+    def _data(self, table: frames.Table) -> Data:
+        """The arguments that the model takes from a table. One called `n` may be its rows."""
+        columns, arguments = _columns(table), self._arguments.values()
+        takes_all = any(each.kind == each.VAR_KEYWORD for each in arguments)
+        names = [name for name in columns if takes_all or name in self._arguments]
+        data = {name: _argument(name, columns[name]) for name in names}
+        for each in arguments:
+            named = each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+            if named and each.default is each.empty and each.name not in data:
+                lengths = [len(own) for own in data.values() if np.ndim(own)]
+                if each.name != "n" or not lengths:
+                    raise DataError(unknown("column", each.name, columns))
+                data["n"] = lengths[0]
+        if not any(isinstance(own, np.ndarray) for own in data.values()):
+            raise DataError(
+                f"The model takes {listed(self._arguments)}, and the data have no such array. "
+                f"They have {listed(columns)}."
+            )
+        return data
+
+    def _batches(self, tables: Iterable[frames.Table]) -> list[tuple[np.ndarray, Traced]]:
+        """The positions and the targets of each set of tables that share their structure."""
+        sets: dict[Hashable, list[tuple[int, Data]]] = {}
+        for place, data in enumerate(map(self._data, tables)):
+            structure: Hashable = tuple(
+                (name, own.shape, own.dtype) if isinstance(own, np.ndarray) else (name, own)
+                for name, own in sorted(data.items())
+            )
+            sets.setdefault(structure, []).append((place, data))
+        found = []
+        for structure, members in sets.items():
+            index, each = zip(*members, strict=True)
+            names = [name for name, own in each[0].items() if isinstance(own, np.ndarray)]
+            arrays: Any = {name: np.stack([data[name] for data in each]) for name in names}
+            with _lock:
+                if structure not in self._outlines:
+                    self._outlines[structure] = self._outline(each[0], names)
+            found.append((np.array(index), Traced(self._outlines[structure], arrays)))
+        return found
+
+    def _outline(self, data: Data, arrays: Sequence[str]) -> Outline:
+        model = partial(self._model, **{name: data[name] for name in data if name not in arrays})
+        try:
+            return Outline.of(model, {name: data[name] for name in arrays}, self._starts)
+        except jax.errors.JAXTypeError as error:
+            raise ModelError(
+                "The model is compiled once for many data sets, so it cannot look at their values "
+                "in Python or NumPy. Use jax.numpy, and pass a size, such as a number of groups, "
+                f"as an int. JAX said: {str(error).splitlines()[0]}"
+            ) from error
+
+    def _run(
+        self,
+        tables: Iterable[frames.Table],
+        method: Method,
+        streams: runtime.Streams,
+        level: float,
+        progress: runtime.Progress,
+    ) -> list[tuple[np.ndarray, CustomOutcomes]]:
+        return [
+            (index, CustomOutcomes(targets, method, streams[index], level, progress))
+            for index, targets in self._batches(tables)
+        ]
+
+    def _one(self, data: frames.Table) -> Any:
+        return [data]
+
+    def _several(self, tables: list[frames.Table]) -> Any:
+        return tables
+
+    def _split(self, data: frames.Table, by: str) -> tuple[Any, pd.Index]:
+        frame, counts, labels = frames.split(frames.select(data, list(_columns(data))), by)
+        return frames.unstack(frame.drop(columns=by), counts), labels
+
+    def _fit(
+        self, data: Any, labels: pd.Index, method: Method, seed: int, progress: runtime.Progress
+    ) -> CustomFits:
+        streams = runtime.streams(np.arange(len(labels)), seed)
+        return CustomFits(self._run(data, method, streams, 0.95, progress), labels, seed)
+
+    def _generated(
+        self, targets: Traced, streams: runtime.Streams, given: Mapping[str, Any]
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """For each target, the reported values and the responses drawn at them."""
+        outline = targets.outline
+        if absent := [site.name for site in outline.observed if site.name not in outline.responses]:
+            raise ModelError(
+                f"The model cannot simulate {listed(absent)}. That needs each observed site to be "
+                "a distribution whose obs is one of the model's arguments, unchanged."
+            )
+        try:
+            return runtime.join(
+                chunk.trim(
+                    _generate(chunk.select(targets), chunk.active, chunk.select(streams), given)
+                )
+                for chunk in runtime.chunks(targets)
+            )
+        except NotImplementedError:
+            raise ModelError(
+                "The model has a distribution that cannot be drawn from, such as an improper prior."
+            ) from None
+
+    def _template(self, covariates: pd.DataFrame, n: int) -> Data:
+        """The covariates, with a blank column for each further argument that the model observes."""
+        given = {name: covariates[name].to_numpy() for name in covariates}
+        blank = {
+            name: np.zeros(n)
+            for name, each in self._arguments.items()
+            if name not in (*given, "n") and each.default in (None, each.empty)
+            if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+        }
+        if not blank:
+            raise ModelError(
+                "A truth's model needs an argument for its response that is not a covariate, such "
+                "as y=None. For a log-density, write a generator."
+            )
+        observed = self._batches([given | blank])[0][1].outline.responses.values()
+        if unused := [name for name in blank if name not in observed]:
+            raise ModelError(
+                f"The model takes {listed(unused)}, but does not observe it, and the truth has no "
+                "such covariate. Add one, or fix its value with functools.partial."
+            )
+        return given | blank
+
+    def _probe(self, table: frames.Table) -> tuple[list[str], list[float]]:
+        """The parameters' names, and some numbers that change if the model does."""
+        ((_, targets),) = self._batches([table])
+        return targets.outline.names, np.nan_to_num(_probed(runtime.take(targets, 0))).tolist()
+
+    def _from_priors(
+        self, data: frames.Table, streams: runtime.Streams, method: MCMC, progress: runtime.Progress
+    ) -> Trials:
+        ((_, one),) = self._batches([data])
+        values, drawn = self._generated(runtime.take(one, np.zeros(len(streams), int)), streams, {})
+        fixed = self._data(data)
+        tables = [fixed | runtime.take(drawn, place) for place in range(len(streams))]
+        ((_, outcomes),) = self._run(
+            tables, method, runtime.streams(streams, "fit"), 0.95, progress
+        )
+        return Trials.of(outcomes.names, values, outcomes.draws, outcomes.status)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({getattr(self._model, '__name__', self._model)})"
+
+
+class LogDensity(Protocol):
+    def __call__(self, parameters: Mapping[str, Array], data: Data, /) -> Array:
+        """One term for each row, or their sum."""
+
+
+class DensityModel(NumPyroModel):
+    """A log-density in JAX: a function of a dict of parameters and a dict of data.
+
+    Each of `parameters` is a prior (a NumPyro distribution, or its text), or else flat over a
+    NumPyro constraint, over real numbers of a given shape, or over a pair of the two. ML drops
+    the priors and maximises the function.
+
+    >>> def log_density(p, data):
+    ...     return jax.scipy.stats.expon.logpdf(data["y"], scale=p["mean"])
+    >>> model = DensityModel(log_density, {"mean": "InverseGamma(3, 2)"})
+    >>> round(float(model.fit({"y": [1.0, 4.0]}, "ml").summary().loc["mean", "estimate"]), 6)
+    2.5
+    """
+
+    def __init__(
+        self,
+        log_density: LogDensity,
+        parameters: Mapping[str, Any],
+        *,
+        starts: int = 8,
+    ) -> None:
+        if not callable(log_density) or not isinstance(parameters, Mapping):
+            raise ModelError(
+                "Give a function of the parameters and the data, and a dict of priors."
+            )
+        priors = {name: _prior(name, value) for name, value in parameters.items()}
+
+        def model(**data: Any) -> None:
+            drawn = {name: numpyro.sample(name, prior) for name, prior in priors.items()}
+            numpyro.factor("log_density", log_density(drawn, data))
+
+        model.__name__ = getattr(log_density, "__name__", "function")
+        super().__init__(model, starts=starts)
+
+
+def _prior(name: str, value: Any) -> Distribution:
+    if isinstance(value, str | Distribution):
+        what = f"the prior for {name!r}"
+        return as_distribution(value, what) if isinstance(value, str) else value
+    pieces = list(value) if isinstance(value, tuple | list) else [value]
+    flat = pieces and isinstance(pieces[0], constraints.Constraint)
+    support = pieces.pop(0) if flat else constraints.real
+    sizes = np.ravel(np.array(pieces, object))
+    return ImproperUniform(
+        support, (), tuple(whole_number(f"The size of {name!r}", n, 1) for n in sizes)
+    )
