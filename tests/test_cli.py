@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+import simplax as sx
 from simplax.cli import main
 
 STUDY = """
@@ -65,3 +66,12 @@ def test_a_mistake_gets_a_message_and_no_folder(content, message, tmp_path, caps
     assert main(["study", "study.toml"]) == 2
     assert message in capsys.readouterr().err
     assert {path.name for path in tmp_path.iterdir()} <= {"study.toml"}
+
+
+def test_the_example_is_written_out_and_replaces_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["example"]) == 0
+    assert sx.Study.from_toml("recovery.toml").size == 45_000
+    (tmp_path / "recovery.toml").write_text("mine")
+    assert main(["example"]) == 2
+    assert (tmp_path / "recovery.toml").read_text() == "mine"

@@ -6,6 +6,7 @@ import sys
 from validation import (
     accelerators,
     calibration,
+    combinations,
     heavy,
     mixed,
     mixtures,
@@ -23,6 +24,7 @@ CHECKS = {
     "stable": stable.main,
     "heavy": heavy.main,
     "accelerators": accelerators.main,
+    "combinations": combinations.main,
     "precision": precision.main,
     "trials": trials.main,
 }

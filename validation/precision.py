@@ -37,8 +37,12 @@ class Gaps(NamedTuple):
     """The fits whose status differs."""
 
 
+def family_of(name):
+    return sx.Inflated("beta", at=[0, 1]) if name == "inflated" else name
+
+
 def gaps(name, method, count, n=200):
-    family = sx.Inflated("beta", at=[0, 1]) if name == "inflated" else name
+    family = family_of(name)
     values = {"mu.Intercept": -0.5, "mu.x": 0.6, **FAMILIES[name]}
     truth = {"formula": "y ~ x", "family": family, "n": n, "values": values}
     truth["covariates"] = {"x": "Normal(0, 1)"}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simplax import edges, inference, intervals, runtime
+from simplax import devices, edges, inference, intervals, runtime
 from simplax.buckle import Buckle
 from simplax.diagnostics import Statistics
 from simplax.errors import ModelError, Status, listed
@@ -103,7 +103,7 @@ class Outcomes:
         for number, (length, *_) in enumerate(buckets):
             members = index[which == number]
             # Padded copies of the data are made a batch at a time.
-            step = max(_BATCH_ROWS // length, runtime.workers())
+            step = max(_BATCH_ROWS * len(devices.local()) // length, runtime.workers())
             for some in np.array_split(members, -(-len(members) // step)):
                 data, groups = self.datasets.batch(some)
                 targets, dependent = build_batch(layout, priors, data, groups, builder)

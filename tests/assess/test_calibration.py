@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -26,6 +27,18 @@ def test_a_model_of_formulas_is_calibrated(frame):
     assert len(found.plot().axes) == 3
     with pytest.raises(sx.ModelError, match="fixed beforehand.*'mu.x'"):
         sx.Model("y ~ x", family="beta").calibrate(frame)
+
+
+@pytest.mark.slow
+def test_a_log_density_is_calibrated_with_its_simulator():
+    def simulate(key, p, data):
+        return {"y": p["m"] + jax.random.normal(key, data["y"].shape)}
+
+    arguments = lambda p, data: -((data["y"] - p["m"]) ** 2) / 2, {"m": "Normal(0, 1)"}
+    found = sx.DensityModel(*arguments, simulate=simulate).calibrate({"y": np.zeros(5)}, seed=1)
+    assert found.summary().loc["m", "p_value"] > 1e-3
+    with pytest.raises(sx.ModelError, match="simulate"):
+        sx.DensityModel(*arguments).calibrate({"y": np.zeros(5)})
 
 
 @pytest.mark.slow

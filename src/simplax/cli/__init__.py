@@ -14,6 +14,7 @@ from simplax.errors import DataError, ModelError
 _COMMANDS = {
     "fit": ("fit a model to a data file", fit.add_arguments, fit.run),
     "study": ("run or resume the study that a TOML file describes", study.add_arguments, study.run),
+    "example": ("write a study file to start from", study.example_arguments, study.example),
     "status": ("show how far a study has come", stores.status_arguments, stores.status),
     "report": ("write a study's report, or one table", stores.report_arguments, stores.report),
     "replay": ("show one replicate's data and whole fits", stores.replay_arguments, stores.replay),

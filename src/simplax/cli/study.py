@@ -3,7 +3,10 @@
 import argparse
 import sys
 import time
+from importlib import resources
 from pathlib import Path
+
+_EXAMPLE = "recovery.toml"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +16,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="have this Dask scheduler's workers do the fits")
     add("--shard", metavar="I/N", help="run only part I of N, from 1, as one job of an array")
     add("--quiet", action="store_true", help="show no progress bar")
+
+
+def example_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", type=Path, nargs="?", default=Path(_EXAMPLE), help="where to write it"
+    )
+
+
+def example(options: argparse.Namespace) -> int:
+    with options.file.open("xb") as file:
+        file.write(resources.files("simplax").joinpath(_EXAMPLE).read_bytes())
+    print(f"Wrote {options.file}. Edit it, or run it as it is: simplax study {options.file}")
+    return 0
 
 
 def run(options: argparse.Namespace) -> int:

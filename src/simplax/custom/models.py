@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import pandas as pd
-from jaxtyping import Array
+from jaxtyping import Array, PRNGKeyArray
 from numpyro.distributions import Distribution, ImproperUniform, constraints
 
 from simplax import runtime
@@ -23,7 +23,7 @@ from simplax.fitting import Fittable
 from simplax.formula import frames
 from simplax.formula.priors import as_distribution
 from simplax.inference.methods import MCMC, Method
-from simplax.model.traced import Outline, Traced
+from simplax.model.traced import Outline, Traced, split
 from simplax.programs import Program, brief_program
 
 Data = dict[str, Any]
@@ -33,10 +33,16 @@ _lock = threading.Lock()
 
 
 @Program
-def _generate(targets: Traced, active: Array, streams: Array, given: Mapping[str, Array]) -> Any:
-    return runtime.each(
-        lambda own, stream: own.generate(runtime.as_key(stream), given), active, targets, streams
-    )
+def _generate(targets: Traced, active: Array, streams: Array, given: Any, simulate: Any) -> Any:
+    def one(target: Traced, stream: Array) -> Any:
+        first, second = jax.random.split(runtime.as_key(stream))
+        values, drawn = target.generate(first, given)
+        if simulate is not None:
+            data = target.outline.model.keywords | target.data
+            drawn = simulate(second, split(target.outline.reported, values), data)
+        return values, drawn
+
+    return runtime.each(one, active, targets, streams)
 
 
 @brief_program
@@ -85,6 +91,8 @@ class NumPyroModel(Fittable[CustomFit, CustomFits]):
     >>> round(float(fit.summary().loc["rate", "estimate"]), 6)
     2.5
     """
+
+    _simulate: Any = None
 
     def __init__(self, model: Callable[..., Any], *, starts: int = 8) -> None:
         if not callable(model):
@@ -180,23 +188,25 @@ class NumPyroModel(Fittable[CustomFit, CustomFits]):
         self, targets: Traced, streams: runtime.Streams, given: Mapping[str, Any]
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """For each target, the reported values and the responses drawn at them."""
-        outline = targets.outline
+        self._require_simulation(targets.outline)
+
+        def run(chunk: runtime.Chunk) -> Any:
+            arguments = chunk.select(targets), chunk.active, chunk.select(streams), given
+            return chunk.trim(_generate(*arguments, simulate=self._simulate))
+
+        try:
+            return runtime.join(map(run, runtime.chunks(targets)))
+        except NotImplementedError:
+            raise ModelError(
+                "The model has a distribution that cannot be drawn from, such as an improper prior."
+            ) from None
+
+    def _require_simulation(self, outline: Outline) -> None:
         if absent := [site.name for site in outline.observed if site.name not in outline.responses]:
             raise ModelError(
                 f"The model cannot simulate {listed(absent)}. That needs each observed site to be "
                 "a distribution whose obs is one of the model's arguments, unchanged."
             )
-        try:
-            return runtime.join(
-                chunk.trim(
-                    _generate(chunk.select(targets), chunk.active, chunk.select(streams), given)
-                )
-                for chunk in runtime.chunks(targets)
-            )
-        except NotImplementedError:
-            raise ModelError(
-                "The model has a distribution that cannot be drawn from, such as an improper prior."
-            ) from None
 
     def _template(self, covariates: pd.DataFrame, n: int) -> Data:
         """The covariates, with a blank column for each further argument that the model observes."""
@@ -246,12 +256,17 @@ class LogDensity(Protocol):
         """One term for each row, or their sum."""
 
 
+class Simulator(Protocol):
+    def __call__(self, key: PRNGKeyArray, parameters: Mapping[str, Array], data: Data, /) -> Data:
+        """New responses by name, drawn in JAX."""
+
+
 class DensityModel(NumPyroModel):
     """A log-density in JAX: a function of a dict of parameters and a dict of data.
 
     Each of `parameters` is a prior (a NumPyro distribution, or its text), or else flat over a
     NumPyro constraint, over real numbers of a given shape, or over a pair of the two. ML drops
-    the priors and maximises the function.
+    the priors and maximises the function. `calibrate` also needs `simulate`.
 
     >>> def log_density(p, data):
     ...     return jax.scipy.stats.expon.logpdf(data["y"], scale=p["mean"])
@@ -265,6 +280,7 @@ class DensityModel(NumPyroModel):
         log_density: LogDensity,
         parameters: Mapping[str, Any],
         *,
+        simulate: Simulator | None = None,
         starts: int = 8,
     ) -> None:
         if not callable(log_density) or not isinstance(parameters, Mapping):
@@ -279,6 +295,14 @@ class DensityModel(NumPyroModel):
 
         model.__name__ = getattr(log_density, "__name__", "function")
         super().__init__(model, starts=starts)
+        self._simulate = simulate
+
+    def _require_simulation(self, outline: Outline) -> None:
+        if self._simulate is None:
+            raise ModelError(
+                "A log-density cannot draw data by itself. Give the DensityModel a function "
+                "simulate(key, parameters, data)."
+            )
 
 
 def _prior(name: str, value: Any) -> Distribution:

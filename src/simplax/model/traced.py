@@ -118,8 +118,8 @@ def _site(site: Mapping[str, Any], shape: tuple[int, ...]) -> Site:
 class Outline:
     """What a model is, for data of one shape. Each new one compiles again."""
 
-    model: Callable[..., Any]
-    """It takes the arrays by name."""
+    model: partial
+    """It has the arguments that are not arrays, and takes the arrays by name."""
     starts: int
     free: tuple[Site, ...]
     """The latent sites, on the real line."""
