@@ -34,6 +34,19 @@ def expand(function: Callable[[Position], Scalar], position: Position) -> Expans
     return Expansion(value, slope, hessian)
 
 
+def expand_through(
+    inner: Callable[[Position], Position], outer: Expansion, position: Position
+) -> Expansion:
+    """The chain rule, for a function whose expansion at `inner(position)` is `outer`."""
+    here = inner(position)
+
+    def quadratic(at: Position) -> Scalar:
+        step = inner(at) - here
+        return outer.value + step @ (outer.gradient + outer.hessian @ step / 2)
+
+    return expand(quadratic, position)
+
+
 class Target(eqx.Module):
     """One data set under one model, as functions of a *position* in unconstrained space.
 

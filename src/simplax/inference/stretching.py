@@ -16,7 +16,16 @@ from jaxtyping import Array, Float, Int
 from simplax import runtime, special
 from simplax.inference.modes import Modes, curvature
 from simplax.programs import brief_program
-from simplax.target import Expansion, Position, Scalar, Target, Wrapper, expand, log_base_density
+from simplax.target import (
+    Expansion,
+    Position,
+    Scalar,
+    Target,
+    Wrapper,
+    expand,
+    expand_through,
+    log_base_density,
+)
 
 
 class Stretched(Wrapper):
@@ -44,14 +53,8 @@ class Stretched(Wrapper):
         return self.inner.total_log_likelihood(jax.vmap(self._moved, 1, (1, 0))(positions)[0])
 
     def expand_log_likelihood(self, position: Position) -> Expansion:
-        here = self._moved(position)[0]
-        value, gradient, hessian = self.inner.expand_log_likelihood(here)
-
-        def quadratic(at: Position) -> Scalar:
-            step = self._moved(at)[0] - here
-            return value + step @ (gradient + hessian @ step / 2)
-
-        return expand(quadratic, position)
+        outer = self.inner.expand_log_likelihood(self._moved(position)[0])
+        return expand_through(lambda at: self._moved(at)[0], outer, position)
 
     def information(self, position: Position) -> Array:
         slopes = jax.jacfwd(lambda at: self._moved(at)[0])(position)

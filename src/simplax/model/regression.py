@@ -16,7 +16,7 @@ from simplax.model import starts
 from simplax.model.coding import Coding, Vector
 from simplax.model.curved import Curved
 from simplax.model.layout import Data, Design, Layout
-from simplax.target import Expansion, Position, Scalar, Target, expand
+from simplax.target import Expansion, Position, Scalar, Target, expand_through
 
 _LEAST_INFORMATION = 1e-6
 """With less, a predictor's standard error is above 1,000."""
@@ -286,12 +286,7 @@ class Regression(Target):
             [[upper[j, k] if j <= k else upper[k, j].T for k in parts] for j in parts]
         )
         gradient = jnp.concatenate([columns[k] @ first[k] for k in parts])
-        value = logs @ jnp.ones_like(logs)
+        outer = Expansion(logs @ jnp.ones_like(logs), gradient, hessian)
         if self.coding.direct:
-            return Expansion(value, gradient, hessian)
-
-        def quadratic(at: Position) -> Scalar:
-            step = self.coding.decode(at)[0] - self.coding.decode(position)[0]
-            return value + step @ (gradient + hessian @ step / 2)
-
-        return expand(quadratic, position)
+            return outer
+        return expand_through(lambda at: self.coding.decode(at)[0], outer, position)
