@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -158,11 +159,17 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, capsys):
 
 
 def test_a_second_run_of_the_same_work_is_turned_away(stored):
-    with (
-        store.Store(stored).held("shard-1-of-1"),
-        pytest.raises(sx.ModelError, match="Another run"),
-    ):
-        study().run(stored)
+    before = (stored / "manifest.json").read_bytes()
+    first = store.Store.for_run(stored, study()._definition(), study()._arguments, "shard-1-of-1")
+    with first, pytest.raises(sx.ModelError, match="Another run"):
+        study(replicates=200).run(stored)
+    assert (stored / "manifest.json").read_bytes() == before
+
+
+def test_two_runs_at_once_that_overlap_leave_one_study(whole, tmp_path):
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda shard: study().run(tmp_path, shard=shard), ["1/2", "2/2", None]))
+    assert_frame_equal(sx.StudyResults(tmp_path).replicates(), whole)
 
 
 def test_replay_gives_the_stored_fit_even_of_a_partial_store(whole, tmp_path, capsys):

@@ -257,6 +257,8 @@ def test_memory_is_flat_in_the_replicates():
         ({"grid": {"method": ["ml"]}}, "fits.NAME.method"),
         ({"truth": {**REGRESSION, "covariates": {"x": "Uniform(1, 0)"}}}, "lower one first"),
         ({"truth": {**NORMAL, "contamination": {"share": 0.5, "from": ["a"]}}}, "give numbers"),
+        ({"until": {"rejection_rate": 0.01}}, "no parameter has a null"),
+        ({"until": {"coverage": 0}}, "above 0"),
         ({"fits": {}}, "at least one fit"),
         ({"grid": {"n": 50}}, "grid.n is 50"),
         ({"grid": {"n": [50, 50]}}, "twice"),

@@ -14,7 +14,7 @@ from simplax.report import panels
 from simplax.report.overview import TITLES, joined
 from simplax.report.tables import label
 
-MOST_ZIPS, _MOST_LINES, _MOST_PARAMETERS = 24, 500, 12
+MOST_ZIPS, _MOST_LINES, _MOST_PARAMETERS = 12, 500, 12
 
 
 def _colours(names: Sequence[str]) -> dict[str, np.ndarray]:
@@ -74,10 +74,10 @@ def nested_loop_figure(
 
 
 @panels.style
-def zip_figure(cells: Mapping[str, pd.DataFrame], level: float, note: str) -> Figure:
+def zip_figure(cells: Mapping[str, pd.DataFrame], level: float, title: str) -> Figure:
     """Morris, White and Crowther's (2019): intervals less the truth, the worst at the top."""
     figure, axes_of = panels.grid(len(cells), 3.2, 2.5)
-    for axes, (title, rows) in zip(axes_of, cells.items(), strict=True):
+    for axes, (cell, rows) in zip(axes_of, cells.items(), strict=True):
         lower, centre, upper = (rows[key].to_numpy() for key in ("lower", "estimate", "upper"))
         with np.errstate(all="ignore"):
             # How much of its side of the interval it takes to reach the truth.
@@ -91,9 +91,10 @@ def zip_figure(cells: Mapping[str, pd.DataFrame], level: float, note: str) -> Fi
         axes.axvline(0, color="0.1", linewidth=0.8)
         axes.axhline(100 * level, color="0.1", linewidth=0.8, linestyle="--")
         covered = f"\ncovers {covers.mean():.1%} of {len(rows):,}" if len(rows) else ""
-        axes.set_title(f"{title[:60]}{covered}", fontsize=8)
+        axes.set_title(f"{cell[:60]}{covered}", fontsize=8)
         axes.set_ylim(0, 100)
-    figure.supxlabel(f"Interval less the truth. Those that miss it are red.{note}", fontsize=8)
+    figure.suptitle(title)
+    figure.supxlabel("Interval less the truth. Those that miss it are red.", fontsize=8)
     figure.supylabel("Centile of the error, in interval widths", fontsize=8)
     return figure
 

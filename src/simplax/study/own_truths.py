@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, Protocol
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -100,7 +101,7 @@ class Generated(OwnTruth):
     def _one(self, stream: int) -> frames.Table:
         table = self._generator(np.random.default_rng(stream), self.n, dict(self._given))
         if isinstance(table, Mapping):
-            return {k: np.asarray(v) if hasattr(v, "device") else v for k, v in table.items()}
+            return {k: np.asarray(v) if isinstance(v, jax.Array) else v for k, v in table.items()}
         if not hasattr(table, "columns"):
             raise DataError(
                 f"The generator returned a {type(table).__name__}. Return a frame, or a dict of "

@@ -45,7 +45,7 @@ class Pictures:
         return list(self._summary.loc[self._summary["coverage"].notna(), "parameter"].unique())
 
     def zip(self, parameter: str | None = None) -> Figure:
-        """One parameter's intervals, for each condition and fit; beyond 24, the worst covered."""
+        """One parameter's intervals, for each condition and fit; beyond 12, the worst covered."""
         if not self.covered:
             raise ModelError("A zip plot needs a parameter with a true value and intervals.")
         parameter = self.covered[0] if parameter is None else parameter
@@ -72,7 +72,7 @@ class Pictures:
                 }
                 title = ", ".join([fit, *[shown(condition["grid"])] * bool(self._grid)])
                 cells[title] = pd.DataFrame(ends)
-        note = f" These are the {len(worst)} of {len(rows)} farthest from the level." * (
-            len(worst) < len(rows)
-        )
-        return study_plots.zip_figure(cells, self._level, f" The parameter is {parameter}.{note}")
+        title = f"Intervals for {parameter}"
+        if len(worst) < len(rows):
+            title += f": the {len(worst)} of {len(rows)} cells whose coverage is farthest off"
+        return study_plots.zip_figure(cells, self._level, title)

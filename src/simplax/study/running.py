@@ -33,6 +33,9 @@ class Shard(NamedTuple):
             raise ModelError(f'shard is {given!r}. Give i/n with i from 1 to n, such as "2/4".')
         return cls(int(found[1]), int(found[2]))
 
+    def __str__(self) -> str:
+        return f"shard-{self.number}-of-{self.parts}"
+
     def of_first(self, count: int) -> range:
         return range(count * (self.number - 1) // self.parts, count * self.number // self.parts)
 
@@ -102,16 +105,15 @@ def fill(plan: Plan, store: Store, executor: Executor, shard: Shard, most: int, 
         store.record(environment)
         store.write(study["conditions"][task.condition]["id"], task.fits, task.replicates, table)
 
-    with store.held(f"shard-{shard.number}-of-{shard.parts}"):
-        while True:
-            store.list_files()
-            tasks = _missing(plan, store, executor, shard, most)
-            for path in store.set_aside_damaged():
-                say(f"{path} was damaged. It is now in damaged/, and its replicates are run again.")
-            if not tasks:
-                return
-            total = sum(len(task.fits) * len(task.replicates) for task in tasks)
-            with progress_bar(total, show) as progress:
-                executor.run(tasks, keep, progress)
-            if "until" not in study:
-                return
+    while True:
+        store.list_files()
+        tasks = _missing(plan, store, executor, shard, most)
+        for path in store.set_aside_damaged():
+            say(f"{path} was damaged. It is now in damaged/, and its replicates are run again.")
+        if not tasks:
+            return
+        total = sum(len(task.fits) * len(task.replicates) for task in tasks)
+        with progress_bar(total, show) as progress:
+            executor.run(tasks, keep, progress)
+        if "until" not in study:
+            return

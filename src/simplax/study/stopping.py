@@ -1,7 +1,7 @@
 """Running each condition only until its Monte Carlo errors are as small as was asked."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from simplax.study.measures import MEASURES, RATES
 from simplax.study.store import Store
 
 FIRST_ROUND, _MOST_GROWTH = 200, 10
+_NEEDS = {"bias": "truth", "rmse": "truth", "coverage": "truth", "rejection_rate": "null"}
 
 
 def checked(until: Any) -> dict[str, float]:
@@ -22,6 +23,14 @@ def checked(until: Any) -> dict[str, float]:
     for name in (name for name, error in errors.items() if error <= 0):
         raise ModelError(f"until.{name} is {errors[name]:g}. Give a Monte Carlo error above 0.")
     return errors
+
+
+def require_measured(until: Mapping[str, float], conditions: Iterable[scoring.Condition]) -> None:
+    fits = [scoring.references(fit) for each in conditions for fit in each["fits"].values()]
+    has = dict(zip(("truth", "null"), np.isfinite(np.hstack(fits)).any(axis=1), strict=True))
+    for name in until:
+        if name in _NEEDS and not has[_NEEDS[name]]:
+            raise ModelError(f"until names {name}, but no parameter has a {_NEEDS[name]} for that.")
 
 
 def wanted(store: Store, condition: dict[str, Any], done: Mapping[str, np.ndarray]) -> int:

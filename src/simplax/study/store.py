@@ -62,47 +62,50 @@ class Store:
             self._files[path.name.partition("-")[0]].append(path)
 
     @classmethod
-    def create(cls, folder: Path, study: dict[str, Any], arguments: Any) -> "Store":
-        """Start a study in an empty folder, or extend the one that the folder holds."""
+    @contextlib.contextmanager
+    def for_run(
+        cls, folder: Path, study: dict[str, Any], arguments: Any, share: str
+    ) -> Iterator["Store"]:
+        """Start a study in an empty folder, or extend the one there, and lock one share of it.
+
+        The lock keeps a second run from repeating this one's work. A dead process holds none.
+        """
         folder.mkdir(parents=True, exist_ok=True)
-        manifest = {"format_version": FORMAT_VERSION, "arguments": arguments}
-        study = json.loads(json.dumps(study))
         foreign = any(not path.name.startswith(".") for path in folder.iterdir())
         if foreign and not (folder / _MANIFEST).exists():
             raise ModelError(f"{folder} holds other files. Choose a new or empty folder.")
-        with filelock.FileLock(folder / ".manifest.lock"):
-            old = cls(folder).manifest if (folder / _MANIFEST).exists() else {"environments": []}
-            try:
-                study = extended(old["study"], study) if "study" in old else study
-            except Changed as change:
-                raise ModelError(
-                    f"{folder} holds a different study: {change}. Only replicates, conditions and "
-                    "fits can be added to it. Choose another folder."
-                ) from None
-            if old.get("study") != study:
-                for name in OUTPUTS:
-                    (folder / name).unlink(missing_ok=True)
-            if (manifest := old | manifest | {"study": study}) != old:
-                _write_manifest(folder, manifest)
-            (folder / "replicates").mkdir(exist_ok=True)
-            return cls(folder)
-
-    @contextlib.contextmanager
-    def held(self, share: str) -> Iterator[None]:
-        """Keep a second run from repeating the work of this one. A dead process holds no lock."""
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(filelock.FileLock(self.folder / f".{share}.lock", timeout=0))
+                stack.enter_context(filelock.FileLock(folder / f".{share}.lock", timeout=0))
             except filelock.Timeout:
                 raise ModelError(
-                    f"Another run is at work in {self.folder}. Wait for it, or give each run a "
-                    "shard of its own."
+                    f"Another run is at work in {folder}. Wait for it, or give each run a shard."
                 ) from None
-            for partial in (self.folder / "replicates").glob(".*.parquet"):
+            with filelock.FileLock(folder / ".manifest.lock"):
+                cls._define(folder, json.loads(json.dumps(study)), arguments)
+            (folder / "replicates").mkdir(exist_ok=True)
+            for partial in (folder / "replicates").glob(".*.parquet"):
                 with contextlib.suppress(FileNotFoundError):
                     if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
                         partial.unlink()
-            yield
+            yield cls(folder)
+
+    @classmethod
+    def _define(cls, folder: Path, study: dict[str, Any], arguments: Any) -> None:
+        old = cls(folder).manifest if (folder / _MANIFEST).exists() else {"environments": []}
+        try:
+            study = extended(old["study"], study) if "study" in old else study
+        except Changed as change:
+            raise ModelError(
+                f"{folder} holds a different study: {change}. Only replicates, conditions and fits "
+                "can be added to it. Choose another folder."
+            ) from None
+        if old.get("study") != study:
+            for name in OUTPUTS:
+                (folder / name).unlink(missing_ok=True)
+        manifest = old | {"format_version": FORMAT_VERSION, "arguments": arguments, "study": study}
+        if manifest != old:
+            _write_manifest(folder, manifest)
 
     def record(self, environment: dict[str, Any]) -> None:
         """Note the library versions and the device that make some of the replicates."""

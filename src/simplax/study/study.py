@@ -82,6 +82,8 @@ class Study:
                     f"The grid has one condition twice. Remove the repeat.{where(own['grid'])}"
                 )
 
+        stopping.require_measured(self.until, self._conditions.values())
+
     @classmethod
     def from_toml(cls, path: str | os.PathLike[str]) -> "Study":
         """Read a study file. Nothing in it is ever run as code."""
@@ -111,8 +113,8 @@ class Study:
                 manifest.extended(stored["study"], flat.as_json(study._definition()))
                 return study
         raise ModelError(
-            f"{folder} does not hold all of its study's definition, as a folder never holds Python "
-            "code. Make the Study as you did to run it, and call its replay method."
+            f"{folder} lacks part of its study's definition. A folder never holds Python code: "
+            "make the Study again, and call its replay method. In format 1, rerun its command."
         )
 
     @property
@@ -181,7 +183,9 @@ class Study:
                     self._plan, stack.enter_context(cluster.connected(client))
                 )
             folder = Path(scratch.name if scratch else out)  # type: ignore[arg-type]
-            store = Store.create(folder, self._definition(), self._arguments)
+            store = stack.enter_context(
+                Store.for_run(folder, self._definition(), self._arguments, str(share))
+            )
             running.fill(self._plan, store, executor, share, self.replicates, progress)
         results = StudyResults(folder, self._measures)
         results._keep_alive = scratch
