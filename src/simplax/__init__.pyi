@@ -3,7 +3,7 @@ from . import distributions as distributions
 from . import families as families
 from . import inference as inference
 from .api import Model as Model
-from .custom.models import DensityModel as DensityModel
+from .custom.density import DensityModel as DensityModel
 from .custom.models import NumPyroModel as NumPyroModel
 from .errors import DataError as DataError
 from .errors import FitWarning as FitWarning

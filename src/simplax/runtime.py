@@ -124,6 +124,7 @@ def chunks(batch: PyTree, index: np.ndarray | None = None, draws: bool = True) -
     if not len(index):
         return []
     size = sum(leaf.nbytes for leaf in jax.tree.leaves(batch)) // batch_size(batch)
+    size += getattr(batch, "workspace", 0)
     shares = len(devices.local())
     if on_cpu():
         # One capacity for each shape of data: a single fit and a study share their programs.

@@ -129,6 +129,11 @@ class Target(eqx.Module):
         return scores.T @ scores
 
     @property
+    def workspace(self) -> int:
+        """The bytes that one replicate's fit needs, where its data's size does not show that."""
+        return 0
+
+    @property
     def funnel(self) -> int:
         """How many of the first coordinates spread with the noise, where that matters."""
         return 0
@@ -208,6 +213,10 @@ class Wrapper(Target):
     @property
     def kinked(self) -> bool:
         return self.inner.kinked
+
+    @property
+    def workspace(self) -> int:
+        return self.inner.workspace
 
     def blurred(self, width: Any) -> Target:
         return replace(self, inner=self.inner.blurred(width))

@@ -1,4 +1,7 @@
+import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -22,6 +25,11 @@ def normal(rng, n, values):
 
 def mean(data):
     return {"mu": (data["y"].mean(), data["y"].std() / np.sqrt(len(data)))}
+
+
+def lagged(y=None):
+    slope = numpyro.sample("b", dist.Normal())
+    numpyro.sample("y", dist.Poisson(jnp.exp(slope * jnp.roll(y, 1))), obs=y)
 
 
 NORMAL = {"generator": normal, "n": 10, "values": {"mu": 1}}
@@ -152,6 +160,7 @@ def test_an_estimator_cannot_change_the_next_ones_data():
         ({"truth": COUNTS | {"values": {"c": 1}}}, "Unknown parameter"),
         ({"truth": COUNTS | {"covariates": {}}}, "takes 'x'"),
         ({"truth": COUNTS | {"model": poisson}}, "NumPyroModel"),
+        ({"truth": {"model": sx.NumPyroModel(lagged), "n": 9, "values": {"b": 1}}}, "besides"),
         ({"fits": {"a": {"method": "ml"}}}, "needs a formula"),
         ({"fits": {"a": {"estimator": lambda data: data["z"]}}}, "KeyError"),
         ({"fits": {"a": {"estimator": lambda data: 3}}}, "returned 3"),

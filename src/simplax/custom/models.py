@@ -1,33 +1,30 @@
-"""`NumPyroModel` and `DensityModel`."""
+"""`NumPyroModel`."""
 
 import inspect
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 import pandas as pd
-from jaxtyping import Array, PRNGKeyArray
-from numpyro.distributions import Distribution, ImproperUniform, constraints
+from jaxtyping import Array
 
 from simplax import runtime
 from simplax.assess.calibration import Trials
+from simplax.custom.arguments import Data, columns_of, taken
 from simplax.custom.outcomes import CustomOutcomes
 from simplax.custom.results import CustomFit, CustomFits
-from simplax.errors import DataError, ModelError, listed, unknown, whole_number
+from simplax.errors import ModelError, listed, whole_number
 from simplax.fitting import Fittable
 from simplax.formula import frames
-from simplax.formula.priors import as_distribution
 from simplax.inference.methods import MCMC, Method
-from simplax.model.traced import Outline, Traced, split
+from simplax.model.outline import Outline, split
+from simplax.model.traced import Traced
 from simplax.programs import Program, brief_program
-
-Data = dict[str, Any]
-"""One data set: arrays, and any whole numbers, text or None, which are part of the structure."""
 
 _lock = threading.Lock()
 
@@ -47,35 +44,10 @@ def _generate(targets: Traced, active: Array, streams: Array, given: Any, simula
 
 @brief_program
 def _probed(target: Traced) -> Array:
-    odd = jnp.cos(jnp.arange(sum(site.size for site in target.outline.free)))
+    odd = jnp.cos(jnp.arange(target.outline.dimension))
     terms = target.terms(odd / 2)
     weighted = terms.values @ jnp.cos(jnp.arange(terms.values.size))
     return jnp.stack([weighted, terms.log_prior, terms.log_likelihood.sum()])
-
-
-def _columns(table: frames.Table) -> Mapping[str, Any]:
-    table = table.to_pandas() if hasattr(table, "to_pandas") else table
-    if not isinstance(table, Mapping | pd.DataFrame):
-        raise DataError(f"The data are a {type(table).__name__}. Give a frame or a dict of arrays.")
-    return table
-
-
-def _argument(name: str, value: Any) -> Any:
-    if value is None or isinstance(value, int | str | np.integer | np.bool_):
-        return value.item() if isinstance(value, np.generic) else value
-    array = np.asarray(value)
-    if array.dtype.kind not in "fiub":
-        try:
-            if any(isinstance(cell, str) for cell in array.flat):
-                raise ValueError
-            array = np.where(pd.isna(array), np.nan, array).astype(float)
-        except (TypeError, ValueError):
-            raise DataError(
-                f"{name!r} holds {array.flat[0]!r}, and your own model takes only numbers. Code "
-                "levels as 0, 1, 2 and so on, as pandas.factorize does."
-            ) from None
-    kinds = {"f": np.float64, "b": np.bool_}
-    return array.astype(kinds.get(array.dtype.kind, np.int64), copy=False)
 
 
 class NumPyroModel(Fittable[CustomFit, CustomFits]):
@@ -84,6 +56,7 @@ class NumPyroModel(Fittable[CustomFit, CustomFits]):
     Its arguments come from the data by name. Latent sites are the parameters, and deterministic
     sites are reported beside them. The search for modes begins from `starts` points.
 
+    >>> import numpyro
     >>> import numpyro.distributions as dist
     >>> def counts(y=None):
     ...     numpyro.sample("y", dist.Poisson(numpyro.sample("rate", dist.Gamma(2, 1))), obs=y)
@@ -104,30 +77,10 @@ class NumPyroModel(Fittable[CustomFit, CustomFits]):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_outlines": {}}
 
-    def _data(self, table: frames.Table) -> Data:
-        """The arguments that the model takes from a table. One called `n` may be its rows."""
-        columns, arguments = _columns(table), self._arguments.values()
-        takes_all = any(each.kind == each.VAR_KEYWORD for each in arguments)
-        names = [name for name in columns if takes_all or name in self._arguments]
-        data = {name: _argument(name, columns[name]) for name in names}
-        for each in arguments:
-            named = each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
-            if named and each.default is each.empty and each.name not in data:
-                lengths = [len(own) for own in data.values() if np.ndim(own)]
-                if each.name != "n" or not lengths:
-                    raise DataError(unknown("column", each.name, columns))
-                data["n"] = lengths[0]
-        if not any(isinstance(own, np.ndarray) for own in data.values()):
-            raise DataError(
-                f"The model takes {listed(self._arguments)}, and the data have no such array. "
-                f"They have {listed(columns)}."
-            )
-        return data
-
     def _batches(self, tables: Iterable[frames.Table]) -> list[tuple[np.ndarray, Traced]]:
         """The positions and the targets of each set of tables that share their structure."""
         sets: dict[Hashable, list[tuple[int, Data]]] = {}
-        for place, data in enumerate(map(self._data, tables)):
+        for place, data in enumerate(taken(table, self._arguments) for table in tables):
             structure: Hashable = tuple(
                 (name, own.shape, own.dtype) if isinstance(own, np.ndarray) else (name, own)
                 for name, own in sorted(data.items())
@@ -175,7 +128,7 @@ class NumPyroModel(Fittable[CustomFit, CustomFits]):
         return tables
 
     def _split(self, data: frames.Table, by: str) -> tuple[Any, pd.Index]:
-        frame, counts, labels = frames.split(frames.select(data, list(_columns(data))), by)
+        frame, counts, labels = frames.split(frames.select(data, list(columns_of(data))), by)
         return frames.unstack(frame.drop(columns=by), counts), labels
 
     def _fit(
@@ -190,16 +143,30 @@ class NumPyroModel(Fittable[CustomFit, CustomFits]):
         """For each target, the reported values and the responses drawn at them."""
         self._require_simulation(targets.outline)
 
-        def run(chunk: runtime.Chunk) -> Any:
-            arguments = chunk.select(targets), chunk.active, chunk.select(streams), given
-            return chunk.trim(_generate(*arguments, simulate=self._simulate))
+        def run(own: Traced, keys: runtime.Streams) -> Any:
+            def one(chunk: runtime.Chunk) -> Any:
+                arguments = chunk.select(own), chunk.active, chunk.select(keys), given
+                return chunk.trim(_generate(*arguments, simulate=self._simulate))
 
+            return runtime.join(map(one, runtime.chunks(own)))
+
+        first = runtime.take(targets, slice(1))
+        others = {name: 2 * first.data[name] + 1 for name in targets.outline.responses.values()}
         try:
-            return runtime.join(map(run, runtime.chunks(targets)))
+            found = run(targets, streams)
+            again = run(replace(first, data=first.data | others), streams[:1])
         except NotImplementedError:
             raise ModelError(
                 "The model has a distribution that cannot be drawn from, such as an improper prior."
             ) from None
+        if not all(
+            np.allclose(again[1][name], found[1][name][:1], equal_nan=True) for name in others
+        ):
+            raise ModelError(
+                f"The model reads the values of {listed(others)} besides observing them, so it "
+                "cannot simulate them. For a study, write a generator."
+            )
+        return found
 
     def _require_simulation(self, outline: Outline) -> None:
         if absent := [site.name for site in outline.observed if site.name not in outline.responses]:
@@ -240,7 +207,7 @@ class NumPyroModel(Fittable[CustomFit, CustomFits]):
     ) -> Trials:
         ((_, one),) = self._batches([data])
         values, drawn = self._generated(runtime.take(one, np.zeros(len(streams), int)), streams, {})
-        fixed = self._data(data)
+        fixed = taken(data, self._arguments)
         tables = [fixed | runtime.take(drawn, place) for place in range(len(streams))]
         ((_, outcomes),) = self._run(
             tables, method, runtime.streams(streams, "fit"), 0.95, progress
@@ -249,70 +216,3 @@ class NumPyroModel(Fittable[CustomFit, CustomFits]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({getattr(self._model, '__name__', self._model)})"
-
-
-class LogDensity(Protocol):
-    def __call__(self, parameters: Mapping[str, Array], data: Data, /) -> Array:
-        """One term for each row, or their sum."""
-
-
-class Simulator(Protocol):
-    def __call__(self, key: PRNGKeyArray, parameters: Mapping[str, Array], data: Data, /) -> Data:
-        """New responses by name, drawn in JAX."""
-
-
-class DensityModel(NumPyroModel):
-    """A log-density in JAX: a function of a dict of parameters and a dict of data.
-
-    Each of `parameters` is a prior (a NumPyro distribution, or its text), or else flat over a
-    NumPyro constraint, over real numbers of a given shape, or over a pair of the two. ML drops
-    the priors and maximises the function. `calibrate` also needs `simulate`.
-
-    >>> def log_density(p, data):
-    ...     return jax.scipy.stats.expon.logpdf(data["y"], scale=p["mean"])
-    >>> model = DensityModel(log_density, {"mean": "InverseGamma(3, 2)"})
-    >>> round(float(model.fit({"y": [1.0, 4.0]}, "ml").summary().loc["mean", "estimate"]), 6)
-    2.5
-    """
-
-    def __init__(
-        self,
-        log_density: LogDensity,
-        parameters: Mapping[str, Any],
-        *,
-        simulate: Simulator | None = None,
-        starts: int = 8,
-    ) -> None:
-        if not callable(log_density) or not isinstance(parameters, Mapping):
-            raise ModelError(
-                "Give a function of the parameters and the data, and a dict of priors."
-            )
-        priors = {name: _prior(name, value) for name, value in parameters.items()}
-
-        def model(**data: Any) -> None:
-            drawn = {name: numpyro.sample(name, prior) for name, prior in priors.items()}
-            numpyro.factor("log_density", log_density(drawn, data))
-
-        model.__name__ = getattr(log_density, "__name__", "function")
-        super().__init__(model, starts=starts)
-        self._simulate = simulate
-
-    def _require_simulation(self, outline: Outline) -> None:
-        if self._simulate is None:
-            raise ModelError(
-                "A log-density cannot draw data by itself. Give the DensityModel a function "
-                "simulate(key, parameters, data)."
-            )
-
-
-def _prior(name: str, value: Any) -> Distribution:
-    if isinstance(value, str | Distribution):
-        what = f"the prior for {name!r}"
-        return as_distribution(value, what) if isinstance(value, str) else value
-    pieces = list(value) if isinstance(value, tuple | list) else [value]
-    flat = pieces and isinstance(pieces[0], constraints.Constraint)
-    support = pieces.pop(0) if flat else constraints.real
-    sizes = np.ravel(np.array(pieces, object))
-    return ImproperUniform(
-        support, (), tuple(whole_number(f"The size of {name!r}", n, 1) for n in sizes)
-    )

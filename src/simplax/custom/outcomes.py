@@ -8,11 +8,13 @@ from jaxtyping import Array
 
 from simplax import inference, intervals, runtime
 from simplax.assess import criteria, summaries
+from simplax.assess.fitted import check_size
 from simplax.diagnostics import Statistics
 from simplax.errors import ModelError, Status, probability
 from simplax.inference.ladder import Ladder
 from simplax.inference.methods import MCMC, ML, Method
-from simplax.model.traced import Outline, Traced
+from simplax.model.outline import Outline
+from simplax.model.traced import Traced
 from simplax.programs import brief_program
 
 
@@ -46,7 +48,7 @@ class CustomOutcomes:
         self.targets, self.method, self.level = targets, method, level
         self.outline: Outline = targets.outline
         self.names, self.bayesian = self.outline.names, isinstance(method, MCMC)
-        count = len(streams)
+        count, self._rows = len(streams), sum(site.size for site in self.outline.observed)
         self.sampler, self.draws = np.full(count, "", object), np.empty(count, object)
         self.loglik, self.covariance = np.full(count, np.nan), np.empty((count, 0, 0))
         found: Any
@@ -115,14 +117,13 @@ class CustomOutcomes:
 
     def log_likelihood(self, number: int, values: np.ndarray) -> np.ndarray:
         """One data set's terms, as (terms, points), at values of shape (parameters, points)."""
+        check_size(values.shape[1], self._rows)
         return inference.log_likelihood_at(runtime.take(self.targets, [number]), values[None])[0]
 
     def criteria(self, names: Sequence[str], index: np.ndarray) -> dict[str, np.ndarray]:
         """Some data sets' criteria, which count every latent site's elements as parameters."""
         table = {name: np.full(len(index), np.nan) for name in names}
-        size, rows = (
-            sum(s.size for s in own) for own in (self.outline.free, self.outline.observed)
-        )
+        size, rows = self.outline.dimension, self._rows
         for row in np.flatnonzero(self.estimated[index]):
             number = index[row]
             parts = np.array([[self.loglik[number]], *[[np.nan]] * 5])

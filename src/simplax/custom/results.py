@@ -9,7 +9,7 @@ import pandas as pd
 
 from simplax.custom.outcomes import CustomOutcomes, require_criteria
 from simplax.errors import DataError
-from simplax.model.traced import split
+from simplax.model.outline import split
 from simplax.report import tables
 from simplax.results.base import BaseFit, BaseFits, Columns
 

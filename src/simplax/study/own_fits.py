@@ -70,7 +70,7 @@ class ModelAnalysis(Analysis):
 
 
 class Estimator(Protocol):
-    def __call__(self, data: frames.Table, /) -> Any:
+    def __call__(self, data: frames.Table, /, **options: Any) -> Any:
         """By parameter: an estimate, with its sd and the ends of its interval if there are any."""
 
 
@@ -98,7 +98,7 @@ class EstimatorAnalysis(Analysis):
     def __init__(self, name: str, settings: Settings, setup: Setup) -> None:
         check_keys(settings, f"[fits.{name}]", ("estimator",), SCORING, ())
         super().__init__(name, settings, setup)
-        self._estimator: Any = settings["estimator"]
+        self._estimator: Estimator = settings["estimator"]
         if not callable(self._estimator):
             raise ModelError(
                 f"estimator is {self._estimator!r}. Give a Python function of a data frame. A "

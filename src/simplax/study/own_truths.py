@@ -16,7 +16,7 @@ from simplax.formula import frames
 from simplax.formula.coder import Coder
 from simplax.formula.specification import Specification
 from simplax.inference.methods import ML
-from simplax.model.traced import split
+from simplax.model.outline import split
 from simplax.study.covariates import Covariates
 from simplax.study.grouping import Cells
 from simplax.study.sample import Listed, Sample, Stacked, as_frame
