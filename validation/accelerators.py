@@ -70,7 +70,10 @@ CASES = {
     "jumps": (_MIXTURE, {"family": sx.Mixture("simplex", range(1, 4))}),
     "curve": (_CURVE, {}),
     "stable": (_STABLE, {"method": sx.MCMC(ess=400)}),
-    "buckle": (_STABLE, {"method": sx.MCMC(ess=100, sampler="buckle")}),
+    "buckle": (
+        _STABLE,
+        {"method": sx.MCMC(ess=100, sampler="buckle"), "priors": {"alpha": "Uniform(1.4, 1.9)"}},
+    ),
 }
 _REPLICATES = 6
 

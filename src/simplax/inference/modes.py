@@ -158,8 +158,10 @@ def find_modes(targets: Target, active: np.ndarray) -> Modes:
     peaks = stacked.peak
     distinct = np.isfinite(peaks.height)
     position = np.where(distinct[..., None], peaks.position, 0)
-    shape = curvature(
-        np.where(distinct[..., None, None], peaks.precision, np.eye(position.shape[-1]))
+    # Only the peaks that exist are taken apart. The others all get the last, a unit matrix.
+    shapes = curvature(np.vstack([peaks.precision[distinct], np.eye(position.shape[-1])[None]]))
+    shape = runtime.take(
+        shapes, np.where(distinct, distinct.cumsum().reshape(distinct.shape) - 1, -1)
     )
     # A climb that started on a saddle is still there.
     distinct[:, 1:] &= shape.flatness[:, 1:] > 0
