@@ -154,6 +154,7 @@ def test_an_estimator_cannot_change_the_next_ones_data():
             {"truth": NORMAL | {"generator": lambda *_: {"y": np.random.default_rng().random(9)}}},
             "rng",
         ),
+        ({"truth": NORMAL | {"values": {"mu": 1, "errors": stats.t(3)}}}, "prints differently"),
         ({"truth": NORMAL | {"generator": lambda *_: [1]}}, "returned a list"),
         ({"truth": COUNTS | {"values": {"b[0]": 1}}}, "no value for 'b\\[1\\]'"),
         ({"truth": COUNTS | {"values": {"b": [1, 2, 3]}}}, "has the shape"),

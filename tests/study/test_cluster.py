@@ -61,9 +61,13 @@ def test_users_functions_travel_to_the_workers(client):
     def generator(rng, n, values):
         return {"y": rng.normal(size=n)}
 
+    def log_density(p, data):
+        return -((data["y"] - p["mu"]) ** 2)
+
     # Pytest's name for this module means nothing to a worker.
-    estimator.__module__ = generator.__module__ = "__main__"
+    estimator.__module__ = generator.__module__ = log_density.__module__ = "__main__"
     truth, fits = {"generator": generator, "n": 5}, {"own": {"estimator": estimator}}
+    fits["density"] = {"model": sx.DensityModel(log_density, {"mu": ()}), "method": "ml"}
     study = sx.Study(seed=1, replicates=300, truth=truth, fits=fits)
     there, here = (
         own.replicates().set_index("parameter") for own in (study.run(client=client), study.run())

@@ -96,6 +96,13 @@ def test_four_shards_in_one_folder_or_in_their_own(whole, tmp_path):
         study().run(tmp_path / "a", shard="0/4")
 
 
+def test_files_copied_in_from_another_study_are_not_counted(tmp_path):
+    study().run(tmp_path / "a", shard="1/2")
+    study(level=0.9).run(tmp_path / "b", shard="2/2")
+    shutil.copytree(tmp_path / "b/replicates", tmp_path / "a/replicates", dirs_exist_ok=True)
+    assert sx.StudyResults(tmp_path / "a").status()["done"].tolist() == [50] * 6
+
+
 def test_work_that_was_done_twice_counts_once(whole, stored, tmp_path):
     study().run(tmp_path / "b", shard="2/3")
     shutil.copytree(tmp_path / "b" / "replicates", stored / "replicates", dirs_exist_ok=True)

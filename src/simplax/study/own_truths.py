@@ -91,6 +91,11 @@ class Generated(OwnTruth):
             if isinstance(value, Real) and not isinstance(value, bool) and np.isfinite(float(value))
         }
         named = {name: shown(value) for name, value in self._given.items()}
+        for name in (name for name, text in named.items() if " at 0x" in str(text)):
+            raise ModelError(
+                f"The value of {name} prints differently in each process, so it cannot seed the "
+                "data. Give it as a name or as numbers, and build the object in the generator."
+            )
         self._describe(seed, {"n": self.n, "values": named | self.values})
 
     def simulate(self, replicates: np.ndarray) -> Sample:

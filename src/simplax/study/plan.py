@@ -24,13 +24,19 @@ _lock = threading.RLock()
 
 class Condition(NamedTuple):
     grid: dict[str, Any]
-    truth: Truth | OwnTruth
+    setup: Setup
     analyses: dict[str, Analysis]
+
+    @property
+    def truth(self) -> Truth | OwnTruth:
+        return self.setup.truth
 
     @property
     def description(self) -> dict[str, Any]:
         fits = {name: each.description for name, each in self.analyses.items()}
-        identifier = runtime.fingerprint(self.truth.id, without_probes(fits), self.grid)
+        identifier = runtime.fingerprint(
+            self.truth.id, without_probes(fits), self.grid, self.setup.level, self.setup.criteria
+        )
         return {"id": identifier, "grid": self.grid, "truth": self.truth.description, "fits": fits}
 
     def batch(self, accelerators: int) -> int:
@@ -123,7 +129,7 @@ class Plan:
             raise ModelError(f"{listed(for_all)} is for fits with a formula, and there are none.")
         if self.criteria:
             require_comparable(list(analyses.values()))
-        return Condition(shown, setup.truth, analyses)
+        return Condition(shown, setup, analyses)
 
     def work(self, task: Task, progress: runtime.Progress = lambda done: None) -> pa.Table:
         """Simulate and fit. Rows run through the fits, the replicates and the parameters."""
