@@ -1,0 +1,1 @@
+"""The tables of the source papers, made again through simplax's public interface."""

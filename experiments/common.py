@@ -1,0 +1,153 @@
+"""What the experiments share: the data sets, and the record of figures with their verdicts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+import simplax as sx
+
+SEED = 1
+NONE = np.nan
+"""Stands where a paper prints no figure, or where none has been recomputed."""
+AGREES, CORRECTS, DIFFERS, SHOWN = "agrees", "recomputed only", "DIFFERS", "not judged"
+
+SOURCES = {
+    "brazil_municipal_hdi.csv": "the Atlas do Desenvolvimento Humano no Brasil (PNUD, IPEA and "
+    "FJP, 2013), and as pnud_muni in the R package abjData",
+    "fev_children.csv": "the R package GLMsData, as lungcap",
+    "sergipe_pt_votes_1994.csv": "the Tribunal Superior Eleitoral's results of the first "
+    "presidential round of 1994",
+    "water_quality_parana.csv": "the R package unitregTMB, as data-raw/DataSet_WQI.csv",
+}
+
+
+class AbsentData(Exception):
+    """A data set that an experiment needs is not here."""
+
+
+def verdict(ours: float, printed: float, recomputed: float, tolerance: float) -> str:
+    """Ours must be near the recomputed figure if there is one, and otherwise near the printed."""
+    target = printed if np.isnan(recomputed) else recomputed
+    if np.isnan(target) or np.isnan(tolerance):
+        return SHOWN
+    if not abs(ours - target) <= tolerance:
+        return DIFFERS
+    return CORRECTS if abs(ours - printed) > tolerance else AGREES
+
+
+@dataclass
+class Run:
+    """One part of an experiment: where it reads and writes, and the rows that it has found."""
+
+    data: Path
+    out: Path
+    rows: list[dict] = field(default_factory=list)
+
+    def read(self, name: str) -> pd.DataFrame:
+        if not (self.data / name).is_file():
+            raise AbsentData(
+                f"{self.data / name} is absent. The set is published in {SOURCES[name]}. "
+                "docs/reproductions.md lists its columns; --data names its folder."
+            )
+        return pd.read_csv(self.data / name)
+
+    def municipalities(self) -> pd.DataFrame:
+        """The thesis's 2,439 municipalities: the Northeast and Sao Paulo in 2010."""
+        table = self.read("brazil_municipal_hdi.csv")
+        table = table.query("year == 2010 and (region == 'Northeast' or state == 'SP')")
+        return table.assign(
+            poverty=table["percent_vulnerable_to_poverty"] / 100,
+            child_poverty=table["percent_children_vulnerable_to_poverty"] / 100,
+        )
+
+    def record(
+        self,
+        table: str,
+        case: str,
+        quantities: str | Iterable[str],
+        ours: ArrayLike,
+        printed: ArrayLike = NONE,
+        recomputed: ArrayLike = NONE,
+        *,
+        within: ArrayLike = NONE,
+        factor: float | None = None,
+        simulated: bool = False,
+        note: str = "",
+    ) -> None:
+        """Add a row for each quantity. `note` gives the known reason for a gap.
+
+        The tolerance is a distance, `within`, or a `factor`. With neither, nothing is judged.
+        """
+        names = [quantities] if isinstance(quantities, str) else list(quantities)
+        columns = (
+            np.broadcast_to(np.asarray(column, float).ravel(), len(names))
+            for column in (ours, printed, recomputed, within)
+        )
+        for name, found, paper, reference, tolerance in zip(names, *columns, strict=True):
+            if factor:
+                outcome, limit = verdict(*np.log([found, paper, reference, factor])), f"x{factor}"
+            else:
+                outcome = verdict(found, paper, reference, tolerance)
+                limit = "" if np.isnan(tolerance) else f"{tolerance:.3g}"
+            self.rows.append(
+                {
+                    "table": table,
+                    "quantity": f"{case}: {name}" if case else name,
+                    "data": "simulated" if simulated else "real",
+                    "printed": paper,
+                    "recomputed": reference,
+                    "ours": found,
+                    "tolerance": limit,
+                    "verdict": outcome,
+                    "note": "" if outcome == AGREES else note,
+                }
+            )
+
+    def recovery(self, table: str, case: str, summary: pd.DataFrame, truth: ArrayLike) -> None:
+        """Of a fit to data simulated from printed values, which must lie within 3 of its sds."""
+        estimate, within = summary["estimate"], 3 * summary["sd"]
+        self.record(table, case, summary.index, estimate, truth, within=within, simulated=True)
+
+    def save(self, name: str, figure: Figure) -> None:
+        figure.savefig(self.out / f"{name}.png", dpi=130)
+
+
+def fit(model: sx.Model, data, method="mcmc") -> sx.Fit:
+    """Every fit has the same seed. One that did not converge must not reach a table."""
+    found = model.fit(data, method, seed=SEED, progress=False)
+    if found.status not in ("ok", "boundary"):
+        raise RuntimeError(f"The fit of {model!r} is {found.status}: {found.reason}")
+    return found
+
+
+def by_component(**values: Iterable[float]) -> dict[str, float]:
+    """A mixture's values by name, as {"mu[1]": 0.3, "mu[2]": 0.7} from mu=[0.3, 0.7]."""
+    return {
+        f"{name}[{component}]": value
+        for name, own in values.items()
+        for component, value in enumerate(own, 1)
+    }
+
+
+def sample(**truth) -> pd.DataFrame:
+    """One data set from a truth, as a study's [truth] describes it."""
+    return sx.Study(seed=SEED, replicates=1, truth=truth, fits={"unused": {}}).simulate()
+
+
+def vague_regression(response: str, covariate: str, spread: str, number: int, family) -> sx.Model:
+    """The thesis's models 0 to 3: a covariate in neither part, the location, the spread or both."""
+    sides = {"mu": number in (1, 3), spread: number in (2, 3)}
+    terms = [f"{part}.Intercept" for part in sides]
+    terms += [f"{part}.{covariate}" for part, varies in sides.items() if varies]
+    location, dispersion = (covariate if varies else "1" for varies in sides.values())
+    return sx.Model(
+        f"{response} ~ {location}",
+        f"{spread} ~ {dispersion}",
+        family=family,
+        priors=dict.fromkeys(terms, "Normal(0, 10)"),
+    )

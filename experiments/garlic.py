@@ -1,0 +1,98 @@
+"""The garlic paper (Ciencia Rural, 2024): growth curves with four error laws and empirical priors.
+
+Neither its data nor its priors are printed. So the accessions are simulated around its Gompertz
+curve, and only the pattern of its Table 1 is judged.
+"""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import simplax as sx
+from experiments.common import NONE, SEED, Run, fit
+
+CURVES = {"logistic": sx.curves.Logistic("day"), "Gompertz": sx.curves.Gompertz("day")}
+ERRORS = ["normal", "logistic", "laplace", "student_t"]
+PARAMETERS = ["curve.alpha", "curve.beta", "curve.gamma"]
+# For each of the errors: alpha, beta, gamma, tau and DIC.
+TABLE_1 = {
+    "logistic": [
+        [22.70, 39390, 0.10, 2.85, 8.21],
+        [22.70, 38460, 0.10, 2.76, 9.84],
+        [22.70, 39530, 0.10, 2.28, 9.38],
+        [22.72, 41580, 0.10, 4.91, 6.94],
+    ],
+    "Gompertz": [
+        [22.74, 1462, 0.07, 1.34, 8.51],
+        [22.76, 1513, 0.07, 2.78, 7.71],
+        [22.74, 1603, 0.07, 2.40, 7.23],
+        [22.75, 1573, 0.07, 5.16, 4.94],
+    ],
+}
+NU = {"logistic": 48.71, "Gompertz": 46.16}
+NU_PRIOR_MEAN, NU_PRIOR_SD = 51, 98 / np.sqrt(12)
+BAYES_FACTORS = [1.2454, 0.9607, 1.7727, 1.2374]
+
+
+def accessions() -> pd.DataFrame:
+    """Accession 0 has the printed curve. The spread of the 50 others around it is a guess."""
+    rng, (alpha, beta, gamma, tau, _) = np.random.default_rng(SEED), TABLE_1["Gompertz"][0]
+    curves = rng.normal([alpha, gamma, np.log(beta) / gamma], [2, 0.007, 3], (51, 3))
+    curves[0] = alpha, gamma, np.log(beta) / gamma
+    accession, day = np.arange(51).repeat(4), np.tile([60, 90, 120, 150], 51)
+    top, rate, turn = curves[accession].T
+    weight = rng.normal(top * np.exp(-np.exp(-rate * (day - turn))), tau**-0.5)
+    return pd.DataFrame({"accession": accession, "day": day, "weight": weight})
+
+
+def fits_of(curve, data: pd.DataFrame) -> dict[str, sx.Fit]:
+    """Of accession 0 with each of the errors, under priors matched to the other accessions."""
+    model = sx.Model("weight", family="normal", curve=curve)
+    others = model.fit_many(data, "ml", by="accession", progress=False)
+    laws = {"asymptote": "Normal", "rate": "Gamma", "inflection": "Normal"}
+    matched = others.empirical_priors(laws | {"sigma": "GammaPrecision"}, leave_out=0)
+    fits = {}
+    for errors in ERRORS:
+        priors = matched | ({} if errors == "normal" else {"sigma": "InverseUniform(0.1, 100)"})
+        priors |= {"nu": "Uniform(2, 100)"} if errors == "student_t" else {}
+        model = sx.Model("weight", family=errors, curve=curve, priors=priors)
+        fits[errors] = fit(model, data.query("accession == 0"))
+    return fits
+
+
+def table_1(run: Run) -> None:
+    data, days = accessions(), np.linspace(60, 150, 46)
+    fits = {name: fits_of(curve, data) for name, curve in CURVES.items()}
+    figure = Figure((9, 3.8), layout="constrained")
+    for name, axes in zip(CURVES, figure.subplots(1, 2, sharey=True), strict=True):
+        normal = fits[name]["normal"].summary().loc["curve.alpha"]
+        for (errors, found), printed in zip(fits[name].items(), TABLE_1[name], strict=True):
+            case, estimate = f"{name} curve, {errors}", found.summary()["estimate"]
+            power = -2 if errors == "normal" else -1
+            tau = found.derive({"tau": lambda p, power=power: p["sigma"] ** power})["estimate"]
+            ours = [*estimate[PARAMETERS], tau.item(), found.criteria("dic")["value"].item()]
+            run.record("1", case, [*PARAMETERS, "tau", "DIC"], ours, printed, simulated=True)
+            if errors != "normal":
+                shift, paper = ours[0] - normal["estimate"], printed[0] - TABLE_1[name][0][0]
+                label = "alpha less that of normal errors"
+                run.record("1", case, label, shift, paper, within=normal["sd"], simulated=True)
+            if errors == "student_t":
+                figures = estimate["nu"], NU[name], NU_PRIOR_MEAN
+                label, within = "nu, beside its prior mean", NU_PRIOR_SD / 4
+                run.record("1", case, label, *figures, within=within, simulated=True)
+            axes.plot(days, found.predict({"day": days}, "mu")["estimate"], label=errors)
+        axes.plot("day", "weight", "ko", data=data.query("accession == 0"), label="simulated")
+        axes.set(title=f"{name.capitalize()} curve", xlabel="Day", ylabel="Dry matter")
+        axes.legend(frameon=False)
+    run.save("simulated_curves", figure)
+
+    for errors, printed in zip(ERRORS, BAYES_FACTORS, strict=True):
+        first, second = (own[errors] for own in fits.values())
+        harmonic = np.exp(first.harmonic_mean().log - second.harmonic_mean().log)
+        ours = [harmonic, sx.bayes_factor(first, second)["bayes_factor"]]
+        names = ["by harmonic means", "by bridge sampling"]
+        case = f"Bayes factor of logistic to Gompertz, {errors}"
+        run.record("1", case, names, ours, [printed, NONE], simulated=True)
+
+
+PARTS = (table_1,)
