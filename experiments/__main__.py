@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.common import DIFFERS, AbsentData, Run
+from experiments.common import AbsentData, Run, unexplained
 
 NAMES = ("paz2", "paz3", "paz4", "paz5", "paz6", "stable", "bonat", "garlic", "unknown_k")
 
@@ -69,17 +69,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         rows += run.rows
 
     counts = Counter(row["verdict"] for row in rows)
-    unexplained = [row for row in rows if row["verdict"] == DIFFERS and not row["note"]]
+    gaps = list(filter(unexplained, rows))
     print(
         f"\n{len(rows)} figures in {options.out}",
         *(f"{n} {v}" for v, n in counts.items()),
         sep="; ",
     )
-    for row in unexplained:
+    for row in gaps:
         print(f"Differs for no known reason: table {row['table']}, {row['quantity']}")
     if skipped:
         print(f"Skipped for lack of data: {', '.join(skipped)}")
-    return int(bool(unexplained))
+    return int(bool(gaps))
 
 
 if __name__ == "__main__":

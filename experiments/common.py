@@ -40,6 +40,11 @@ def verdict(ours: float, printed: float, recomputed: float, tolerance: float) ->
     return CORRECTS if abs(ours - printed) > tolerance else AGREES
 
 
+def unexplained(row: dict) -> bool:
+    """A note says what is wrong with a printed figure, so it excuses no gap to a recomputed one."""
+    return row["verdict"] == DIFFERS and not (row["note"] and np.isnan(row["recomputed"]))
+
+
 @dataclass
 class Run:
     """One part of an experiment: where it reads and writes, and the rows that it has found."""
@@ -98,7 +103,7 @@ class Run:
                 {
                     "table": table,
                     "quantity": f"{case}: {name}" if case else name,
-                    "data": "simulated" if simulated else "real",
+                    "simulated": "yes" if simulated else "no",
                     "printed": paper,
                     "recomputed": reference,
                     "ours": found,

@@ -13,7 +13,7 @@ from experiments.common import NONE, SEED, Run, fit
 
 CURVES = {"logistic": sx.curves.Logistic("day"), "Gompertz": sx.curves.Gompertz("day")}
 ERRORS = ["normal", "logistic", "laplace", "student_t"]
-PARAMETERS = ["curve.alpha", "curve.beta", "curve.gamma"]
+NAMES = ["alpha", "log beta", "gamma", "tau", "DIC"]
 # For each of the errors: alpha, beta, gamma, tau and DIC.
 TABLE_1 = {
     "logistic": [
@@ -60,6 +60,17 @@ def fits_of(curve, data: pd.DataFrame) -> dict[str, sx.Fit]:
     return fits
 
 
+def as_printed(found: sx.Fit, errors: str) -> pd.Series:
+    """Posterior means. Four points leave beta so skewed that only its log has a useful one."""
+    quantities = {
+        "alpha": lambda p: p["asymptote"],
+        "log beta": lambda p: p["rate"] * p["inflection"],
+        "gamma": lambda p: p["rate"],
+        "tau": lambda p: p["sigma"] ** (-2 if errors == "normal" else -1),
+    }
+    return found.derive(quantities)["estimate"]
+
+
 def table_1(run: Run) -> None:
     data, days = accessions(), np.linspace(60, 150, 46)
     fits = {name: fits_of(curve, data) for name, curve in CURVES.items()}
@@ -68,10 +79,9 @@ def table_1(run: Run) -> None:
         normal = fits[name]["normal"].summary().loc["curve.alpha"]
         for (errors, found), printed in zip(fits[name].items(), TABLE_1[name], strict=True):
             case, estimate = f"{name} curve, {errors}", found.summary()["estimate"]
-            power = -2 if errors == "normal" else -1
-            tau = found.derive({"tau": lambda p, power=power: p["sigma"] ** power})["estimate"]
-            ours = [*estimate[PARAMETERS], tau.item(), found.criteria("dic")["value"].item()]
-            run.record("1", case, [*PARAMETERS, "tau", "DIC"], ours, printed, simulated=True)
+            ours = [*as_printed(found, errors), found.criteria("dic")["value"].item()]
+            figures = [printed[0], np.log(printed[1]), *printed[2:]]
+            run.record("1", case, NAMES, ours, figures, simulated=True)
             if errors != "normal":
                 shift, paper = ours[0] - normal["estimate"], printed[0] - TABLE_1[name][0][0]
                 label = "alpha less that of normal errors"

@@ -93,8 +93,9 @@ def arithmetic(run: Run) -> None:
     for year, election in ELECTIONS.items():
         laws = stats.weibull_min(election.shapes, scale=election.scales)
         case, majority = f"{year}, from the printed values", laws.sf(50) @ election.weights
-        reference = recomputed.get(year, NONE)
-        run.record("2", case, "P(X > 50)", majority, election.majority, reference, within=0.02)
+        # The two tiny probabilities depend on the posterior's spread, so they are not judged.
+        reference, within = (recomputed[year], 0.02) if year in recomputed else (NONE, NONE)
+        run.record("2", case, "P(X > 50)", majority, election.majority, reference, within=within)
         if year in means:
             run.record("2", case, ["mean[1]", "mean[2]"], laws.mean(), means[year], within=0.1)
 

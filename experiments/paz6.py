@@ -114,7 +114,7 @@ TABLE_18_WIDTHS = {
     "phi.Intercept": [0.22, 0.29, 0.42],
 }
 UNCODED = "The thesis does not give its times. With 1 to 6, Fisher's information confirms ours."
-SAMPLES = 20
+SAMPLES = 10
 TABLE_19 = Panel(
     units=75,
     coefficients={
