@@ -113,10 +113,14 @@ class Run:
                 }
             )
 
-    def recovery(self, table: str, case: str, summary: pd.DataFrame, truth: ArrayLike) -> None:
+    def recovery(
+        self, table: str, case: str, summary: pd.DataFrame, truth: ArrayLike, note: str = ""
+    ) -> None:
         """Of a fit to data simulated from printed values, which must lie within 3 of its sds."""
         estimate, within = summary["estimate"], 3 * summary["sd"]
-        self.record(table, case, summary.index, estimate, truth, within=within, simulated=True)
+        self.record(
+            table, case, summary.index, estimate, truth, within=within, simulated=True, note=note
+        )
 
     def save(self, name: str, figure: Figure) -> None:
         figure.savefig(self.out / f"{name}.png", dpi=130)

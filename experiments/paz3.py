@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import simplax as sx
-from experiments.common import Run, by_component, fit, sample
+from experiments.common import SEED, Run, by_component, fit, sample
 
 PRIORS = {"mu": "Uniform(0, 1)", "sigma2": "InverseGamma(2, 0.5)"}
 UNKNOWN = sx.Mixture("simplex", range(1, 6))
@@ -51,6 +51,7 @@ TABLE_4_SDS = {
     "M2": [0.001, 0.006, 0.118, 0.092, 0.015, 0.015],
     "M3": [0.009, 0.005, 0.239, 0.066, 0.018, 0.018],
 }
+UNLUCKY = {"M6": "One sample's chance miss: table_4_repeated shows how seldom this design has one."}
 
 
 def eight_points(run: Run) -> None:
@@ -70,10 +71,26 @@ def table_4(run: Run) -> None:
         summary, values = found.summary(), list(truth["values"].values())
         names, estimate, sd = summary.index, summary["estimate"], summary["sd"]
         run.record("4", f"{name}, another sample", names, estimate, TABLE_4[name], simulated=True)
-        run.recovery("4", f"{name}, against the truth", summary, values)
+        run.recovery("4", f"{name}, against the truth", summary, values, UNLUCKY.get(name, ""))
         if name in TABLE_4_SDS:
             run.record("4", f"{name}, sd", names, sd, TABLE_4_SDS[name], factor=2, simulated=True)
         run.save(f"simulated_{name}", found.plot.density())
+
+
+def table_4_repeated(run: Run) -> None:
+    """One sample can miss by chance, so this counts the misses in 100. Normal errors give 0.27%."""
+    for name, design in DESIGNS.items():
+        truth = design.truth(1000) | {"formula": "y"}
+        study = sx.Study(seed=SEED, replicates=100, truth=truth, fits={"k": {"priors": PRIORS}})
+        results = study.run(progress=False)
+        rows = results.replicates().query("status == 'ok'")
+        errors = (rows["estimate"] - rows["parameter"].map(truth["values"])) / rows["sd"]
+        measures = {
+            "truths beyond 3 sds": (errors.abs() > 3).mean(),
+            "coverage": results.summary()["coverage"].mean(),
+            "failed": results.status()["failed"].sum(),
+        }
+        run.record("4", name, measures, list(measures.values()), simulated=True)
 
 
 def tables_5_and_6(run: Run) -> None:
@@ -90,4 +107,4 @@ def tables_5_and_6(run: Run) -> None:
     run.save("hdi_two_components", two.plot.components())
 
 
-PARTS = eight_points, table_4, tables_5_and_6
+PARTS = eight_points, table_4, table_4_repeated, tables_5_and_6
