@@ -82,7 +82,10 @@ def companies() -> pd.DataFrame:
 
 
 def table_1(run: Run) -> None:
-    """Only model 4 is judged, as the others' figures depend on the real covariates."""
+    """Only model 4 is judged, as the others' figures depend on the real covariates.
+
+    The slopes of model 5 do not vary, so its fits warn of a boundary.
+    """
     data = companies()
     for number, (formula, printed) in enumerate(zip(LIFE, TABLE_1, strict=True), 1):
         found, case = fit(sx.Model(formula, family="beta"), data, "ml"), f"model {number}"

@@ -1,6 +1,5 @@
 """Past the thesis: the design of its Table 3 with 100 data sets in each cell, where it has one."""
 
-import pandas as pd
 from matplotlib.figure import Figure
 
 import simplax as sx
@@ -30,7 +29,7 @@ def table_3(run: Run) -> None:
     panels = dict(zip(DESIGNS, figure.subplots(2, 3, sharey=True).flat, strict=True))
     for row, (name, n) in enumerate(CELLS):
         # Each condition has a row for each k, in the order of the scenarios.
-        cell: pd.DataFrame = components.iloc[5 * row : 5 * row + 5].set_index("k")
+        cell = components.iloc[5 * row : 5 * row + 5].set_index("k")
         design, case = DESIGNS[name], f"{name}, n = {n}"
         k = len(design.mu)
         ours, printed = cell.at[k, "probability"], design.printed[n]
