@@ -145,7 +145,7 @@ def by_component(**values: Iterable[float]) -> dict[str, float]:
 
 def sample(**truth) -> pd.DataFrame:
     """One data set from a truth, as a study's [truth] describes it."""
-    return sx.Study(seed=SEED, replicates=1, truth=truth, fits={"unused": {}}).simulate()
+    return sx.simulate(truth, seed=SEED)
 
 
 def vague_regression(response: str, covariate: str, spread: str, number: int, family) -> sx.Model:

@@ -21,5 +21,6 @@ from .results.fit import Fit as Fit
 from .results.fit import load as load
 from .results.fits import Fits as Fits
 from .study.results import StudyResults as StudyResults
+from .study.simulating import simulate as simulate
 from .study.study import Study as Study
 from .target import Target as Target

@@ -80,6 +80,8 @@ def test_criteria_and_derived_quantities_follow_from_the_draws():
     assert fit.criteria()["elpd_waic"] == pytest.approx(lppd - logs.var(axis=(0, 1), ddof=1).sum())
     found = fit.derive({"sum": lambda p: p["b[0]"] + p["b[1]"]}, 0.9).loc["sum"]
     assert_allclose(found[["lower", "upper"]], np.quantile(b.sum(axis=-1), [0.05, 0.95]))
+    same = fit.derive({"b[1]": lambda p: p["b[1]"]}, interval="hpd")
+    assert_allclose(same.loc["b[1]"], fit.summary(interval="hpd").loc["b[1]"])
     with pytest.raises(sx.ModelError, match="Did you mean 'b\\[1\\]'"):
         fit.derive({"wrong": lambda p: p["b[11]"]})
 

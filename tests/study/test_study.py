@@ -66,6 +66,8 @@ def test_a_study_fits_the_data_that_it_simulates():
 
 def test_data_depend_on_the_truth_and_not_on_the_grid_or_the_fits():
     expected = study(REGRESSION).simulate(0, [3, 5])
+    alone = sx.simulate(REGRESSION, seed=1, replicates=6).query("replicate in (3, 5)")
+    assert_frame_equal(alone.reset_index(drop=True), expected)
     respelt = {
         **REGRESSION,
         "formula": "y~1+x",

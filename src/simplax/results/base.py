@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from simplax.assess import functions
-from simplax.errors import FitWarning, Status, listed
+from simplax.assess.summaries import interval_name
+from simplax.errors import FitWarning, Status, check_names, listed
 from simplax.report import tables
 from simplax.results import description
 
@@ -59,13 +60,15 @@ class BaseFit(abc.ABC):
         """
         return _wide(*self._columns(level, interval))
 
-    def derive(self, quantities: functions.Quantities, level: float = 0.95) -> pd.DataFrame:
+    def derive(
+        self, quantities: functions.Quantities, level: float = 0.95, interval: str | None = None
+    ) -> pd.DataFrame:
         """The summary of functions of the parameters, as in `{"odds": lambda p: p["a"] / p["b"]}`.
 
         MCMC applies them to the draws. ML uses the delta method.
         """
         index = np.array([self._index])
-        return _wide(list(quantities), functions.columns(quantities, self._outcomes, index, level))
+        return _wide(*_derived(quantities, self._outcomes, index, level, interval))
 
     @property
     def loglik(self) -> float:
@@ -88,6 +91,20 @@ class BaseFit(abc.ABC):
 
     def _repr_html_(self) -> str:
         return self._report().html()
+
+
+def _derived(
+    quantities: functions.Quantities,
+    outcomes: Any,
+    index: np.ndarray,
+    level: float,
+    interval: str | None,
+) -> Columns:
+    name = interval_name(interval, outcomes.bayesian)
+    if not outcomes.bayesian:
+        check_names("interval of a derived quantity by ML", [name], ["wald"])
+    columns = functions.columns(quantities, outcomes, index, level, name == "hpd")
+    return list(quantities), columns
 
 
 def _wide(names: list[str], columns: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -163,14 +180,12 @@ class BaseFits(abc.ABC, Generic[One]):
         """A long table: `replicate`, `parameter`, the columns of a fit's summary, and `status`."""
         return self._long([self._columns(own, level, interval) for _, own in self._batches])
 
-    def derive(self, quantities: functions.Quantities, level: float = 0.95) -> pd.DataFrame:
+    def derive(
+        self, quantities: functions.Quantities, level: float = 0.95, interval: str | None = None
+    ) -> pd.DataFrame:
         """The long table of functions of the parameters, as each fit's `derive` gives them."""
-        return self._long(
-            [
-                (list(quantities), functions.columns(quantities, own, np.arange(len(index)), level))
-                for index, own in self._batches
-            ]
-        )
+        batches = ((own, np.arange(len(index))) for index, own in self._batches)
+        return self._long([_derived(quantities, *each, level, interval) for each in batches])
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in Counter(self.status).items())

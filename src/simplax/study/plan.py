@@ -112,15 +112,14 @@ class Plan:
                 raise ModelError(
                     f"{key!r} names no fit's setting. The fits are {listed(self.fits)}."
                 )
-        settings = flat.override(self._truth, for_truth)
-        kind = Generated if "generator" in settings else Modelled if "model" in settings else Truth
-        setup = Setup(kind(settings, self.seed), self.level, self.criteria)
+        truth = as_truth(flat.override(self._truth, for_truth), self.seed)
+        setup = Setup(truth, self.level, self.criteria)
         analyses: dict[str, Analysis] = {}
         for name, fit in self.fits.items():
             own = flat.override(fit, flat.section(changes, f"fits.{name}"))
             if "estimator" in own:
                 analyses[name] = EstimatorAnalysis(name, own, setup)
-            elif "model" in own or (kind is Modelled and "formula" not in own):
+            elif "model" in own or (isinstance(truth, Modelled) and "formula" not in own):
                 analyses[name] = ModelAnalysis(name, own, setup)
             else:
                 own = flat.override(fit, for_all | flat.section(changes, f"fits.{name}"))
@@ -137,6 +136,11 @@ class Plan:
         sample = condition.truth.simulate(numbers)
         tables = [condition.analyses[name].table(sample, numbers, progress) for name in task.fits]
         return pa.concat_tables(tables, promote_options="default")
+
+
+def as_truth(settings: flat.Settings, seed: int) -> Truth | OwnTruth:
+    kind = Generated if "generator" in settings else Modelled if "model" in settings else Truth
+    return kind(settings, seed)
 
 
 def where(shown: Mapping[str, Any]) -> str:

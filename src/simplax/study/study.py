@@ -18,6 +18,7 @@ from simplax.study import settings as flat
 from simplax.study.plan import Condition, Plan, where
 from simplax.study.results import StudyResults, checked_measures
 from simplax.study.scoring import Measure
+from simplax.study.simulating import numbered
 from simplax.study.store import Store
 
 _KEYS = ("seed", "replicates", "truth", "fits", "grid", "scenarios", "level", "criteria", "until")
@@ -131,13 +132,7 @@ class Study:
 
     def simulate(self, condition: int = 0, replicates: Sequence[int] = (0,)) -> pd.DataFrame:
         """Some of the data sets that `run` fits, under the condition in that row of the grid."""
-        truth, numbers = self._condition(condition).truth, np.asarray(replicates, int)
-        sample = truth.simulate(numbers)
-        frame, counts = sample.stacked()
-        if truth.specification and truth.specification.family.bounded:
-            frame[f"logit_{truth.specification.response.text}"] = sample.working
-        frame.insert(0, "replicate", numbers.repeat(counts), allow_duplicates=True)
-        return frame.reset_index(drop=True)
+        return numbered(self._condition(condition).truth, np.asarray(replicates, int))
 
     def replay(self, condition: int = 0, replicate: int = 0, fit: str | None = None) -> Replay:
         """One replicate's data and its whole fits, or the named one, just as `run` makes them."""
