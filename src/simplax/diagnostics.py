@@ -46,7 +46,7 @@ def summarize(draws: Float[np.ndarray, "*batch chains draws"], level: float = 0.
             parts = [_summarize(halves[at : at + step], level, np) for at in starts]
     else:
         # Single precision then loses nothing of a narrow posterior that is far from zero.
-        centre = np.nan_to_num(halves[:, 0, 0], posinf=0, neginf=0)
+        centre = np.nan_to_num(halves[:, 0, 0], posinf=0, neginf=0) * devices.single()
         with np.errstate(invalid="ignore"):
             halves = halves - centre[:, None, None]
         found = runtime.join(
