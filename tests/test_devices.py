@@ -24,17 +24,21 @@ def test_several_devices_give_the_same_study(count, accelerator, on_one_cpu):
             assert np.max(found["lowered"], axis=0).tolist() == [count, False]
 
 
-@pytest.mark.parametrize(("name", "tolerance"), [("float64", 1e-9), ("float32", 2e-3)])
-def test_diagnostics_on_a_device_are_those_of_the_host(name, tolerance, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "offset", "tolerance"), [("float64", 1, 1e-9), ("float32", 1e6, 2e-3)]
+)
+def test_diagnostics_on_a_device_are_those_of_the_host(name, offset, tolerance, monkeypatch):
     rng = np.random.default_rng(0)
-    draws = 1e6 + lfilter([1], [1, -0.7], rng.standard_t(5, (3, 2, 4, 100))).repeat(2, axis=-1)
+    draws = offset + lfilter([1], [1, -0.7], rng.standard_t(5, (3, 2, 4, 100))).repeat(2, axis=-1)
     draws[0, 0], draws[0, 1, 2, 3] = 0.5, np.nan
     expected = np.array(diagnostics.summarize(draws))
     monkeypatch.setattr(runtime, "on_cpu", lambda: False)
     with devices.precision(name):
         found = np.array(diagnostics.summarize(draws))
     assert np.isnan(found[5:, 0]).all()
-    assert_allclose(found[:, 1:] % 1e5, expected[:, 1:] % 1e5, rtol=tolerance)
+    for own in (found, expected):
+        own[[0, 2, 3]] -= offset
+    assert_allclose(found[:, 1:], expected[:, 1:], rtol=tolerance)
 
 
 def test_batches_follow_the_devices_memory(monkeypatch):
