@@ -101,6 +101,11 @@ class Target(eqx.Module):
         """The reported parameters, each on a scale where its profile likelihood is regular."""
         return self.constrain(position)[0]
 
+    @property
+    def reach(self) -> Any:
+        """For each coordinate, how far a climb may trust one step, if not all the way."""
+        return None
+
     def flatness_error(self) -> Scalar:
         """An information is singular if, at a unit diagonal, it has an eigenvalue below this."""
         return jnp.array(SINGULAR)
@@ -217,6 +222,10 @@ class Wrapper(Target):
     @property
     def workspace(self) -> int:
         return self.inner.workspace
+
+    @property
+    def reach(self) -> Any:
+        return self.inner.reach
 
     def blurred(self, width: Any) -> Target:
         return replace(self, inner=self.inner.blurred(width))

@@ -173,6 +173,10 @@ class Mixture(Family):
     def kinked(self) -> bool:  # type: ignore[override]
         return self.family.kinked
 
+    @property
+    def tabulated(self) -> bool:  # type: ignore[override]
+        return self.family.tabulated
+
     def with_size(self, components: int) -> "Mixture":
         return replace(self, components=components)
 
@@ -180,10 +184,14 @@ class Mixture(Family):
         return self.family.encode(working)
 
     def _stacked(self, coordinates: tuple[Any, ...], *like: Any) -> tuple[list[Array], Array]:
-        """The inner coordinates and the log weights, each with a first axis of components."""
-        whole = jnp.broadcast_arrays(*coordinates, *jax.tree.leaves(like))
+        """The inner coordinates and the log weights, each with a first axis of components.
+
+        Each keeps the axes along which it does not vary, so that a kernel can share its work.
+        """
+        rank = max(map(jnp.ndim, jax.tree.leaves((coordinates, like))))
+        whole = [jnp.array(each, ndmin=rank) for each in coordinates]
         *inner, logs = (
-            jnp.stack(whole[first : first + self.size])
+            jnp.stack(jnp.broadcast_arrays(*whole[first : first + self.size]))
             for first in range(0, len(coordinates), self.size)
         )
         return inner, logs - special.log_sum_exp(logs)
@@ -225,7 +233,7 @@ class Mixture(Family):
         return self.family.value(self.family.parameters[role].name, *(each[j] for each in inner))
 
     def sample(self, key: PRNGKeyArray, *coordinates: Any) -> Array:
-        inner, logs = self._stacked(coordinates)
+        inner, logs = self._stacked(tuple(jnp.broadcast_arrays(*coordinates)))
         for_component, for_response = jax.random.split(key)
         luck = special.open_uniform(for_component, logs.shape[1:], logs.dtype)
         chosen = special.category(logs, luck)[None]
@@ -256,7 +264,8 @@ class Mixture(Family):
             return count + 1, following, low, high, moving
 
         low, high = own.min(axis=0), own.max(axis=0)
-        start = jnp.take_along_axis(own, logs.argmax(axis=0)[None], axis=0)[0]
+        heaviest = jnp.broadcast_to(logs.argmax(axis=0), low.shape)
+        start = jnp.take_along_axis(own, heaviest[None], axis=0)[0]
         on_mass = {
             end: self.mass(self.encode(jnp.full_like(low, end)), *coordinates) >= share
             for end, share in ((-jnp.inf, p), (jnp.inf, 1 - p))

@@ -11,6 +11,7 @@ from simplax.errors import check_names
 from simplax.families.base import Parameter
 from simplax.families.links import SKEWNESS, STABILITY
 from simplax.families.symmetric import LOCATION, SCALE, HeavyTailed, typical_size
+from simplax.stable.tails import quick_sf
 
 _USUAL_ALPHA = 1.5
 """As a coordinate. It stands for 1.65."""
@@ -61,12 +62,12 @@ class Stable(HeavyTailed):
         return stable.log_density((y - location) / scale, *shapes) - special.log(scale)
 
     def cdf(self, y: Array, *coordinates: Any) -> Array:
-        location, scale, *shapes = self.law(*coordinates)
-        return stable.cdf((y - location) / scale, *shapes)
+        location, scale, alpha, beta = self.law(*coordinates)
+        return quick_sf((location - y) / scale, alpha, -beta)
 
     def sf(self, y: Array, *coordinates: Any) -> Array:
         location, scale, *shapes = self.law(*coordinates)
-        return stable.sf((y - location) / scale, *shapes)
+        return quick_sf((y - location) / scale, *shapes)
 
     def icdf(self, p: Array, *coordinates: Any) -> Array:
         location, scale, *shapes = self.law(*coordinates)

@@ -22,6 +22,7 @@ from simplax.target import (
 MAX_STEPS = 300
 LARGE_DIMENSION = 200
 """Above this dimension L-BFGS does most of the climb, as each Hessian is costly."""
+_FELT_GAIN = 0.01
 _WIDTHS = 0.25 ** np.arange(13)
 
 
@@ -101,7 +102,8 @@ def _newton(target: Target, start: Position, posterior: bool, width: Any = 1.0) 
         eased = jnp.where(state.damping > 1e-12, state.damping / 10, 0.0)
         eased = jnp.where(state.gain < width, 0.0, eased)
         damping = jnp.where(accept, eased, jnp.maximum(4 * state.damping, 1e-2))
-        return _State(position, expansion, *_damped_step(expansion, damping), state.steps + 1)
+        step = _damped_step(expansion, damping, target.reach)
+        return _State(position, expansion, *step, state.steps + 1)
 
     size = start.size
     usable = jnp.isfinite(start).all()
@@ -116,8 +118,11 @@ def _newton(target: Target, start: Position, posterior: bool, width: Any = 1.0) 
     return Peak(position, last.expansion.value, -last.expansion.hessian, done)
 
 
-def _damped_step(expansion: Expansion, damping: Scalar) -> tuple[Position, Scalar, Scalar]:
-    """The step, damping and gain, with the damping raised until the system is positive definite."""
+def _damped_step(
+    expansion: Expansion, damping: Scalar, reach: Any
+) -> tuple[Position, Scalar, Scalar]:
+    """The step, damping and gain, with the damping raised until the system is positive definite
+    and the step is within reach."""
     diagonal = jnp.abs(jnp.diagonal(expansion.hessian))
     ridge = jnp.diag(jnp.where(diagonal > 0, diagonal, 1.0))
 
@@ -128,8 +133,14 @@ def _damped_step(expansion: Expansion, damping: Scalar) -> tuple[Position, Scala
         following = jnp.where(amount < 1e-3, jnp.maximum(1000 * amount, 1e-9), 4 * amount)
         return step, amount, step @ expansion.gradient, following
 
+    def unsound(state: Any) -> Array:
+        step, amount, gain, _ = state
+        # Toward an edge, a step may be long and still change nothing.
+        far = reach is not None and (jnp.abs(step) > reach).any() & (gain > _FELT_GAIN)
+        return (jnp.isnan(gain) | far) & (amount < 1e20)
+
     first = expansion.gradient, damping, jnp.full((), jnp.nan), damping
-    return lax.while_loop(lambda state: jnp.isnan(state[2]) & (state[1] < 1e20), solve, first)[:3]
+    return lax.while_loop(unsound, solve, first)[:3]
 
 
 def _quasi_newton(target: Target, start: Position, posterior: bool) -> Position:

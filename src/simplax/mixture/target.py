@@ -69,6 +69,11 @@ class Mixing(Target):
     def blurred(self, width: Any) -> "Mixing":
         return replace(self, component=self.component.blurred(width))
 
+    @property
+    def reach(self) -> np.ndarray | None:
+        own = self.layout.stated.reach
+        return own if own is None else np.tile(own, self.layout.size)[self.layout.free_cells]
+
     # Positions, tables and values.
 
     @property
@@ -200,6 +205,8 @@ class Mixing(Target):
         return differentiate(shifted, [jnp.zeros(())] * len(predictors), parts, self.real)
 
     def total_log_likelihood(self, positions: Float[Array, "dimension draws"]) -> Array:
+        if self.layout.family.tabulated:
+            return lax.map(self.summed_log_likelihood, positions.T)
         tables = lax.optimization_barrier(jax.vmap(self.table, 1, 2)(positions))
 
         def logs(response: Any, designs: tuple[Design, ...]) -> Array:
@@ -209,6 +216,8 @@ class Mixing(Target):
         return sum_over_rows(logs, self.response, data, positions.shape[1])
 
     def expand_log_likelihood(self, position: Position) -> Expansion:
+        if self.layout.family.tabulated:
+            return super().expand_log_likelihood(position)
         # Louis's identity, whose cost does not grow with a derivative for each coefficient.
         layout, inner, (size, width) = self.layout, self.layout.inner, self.layout.places.shape
         predictors, roles = self.predictors(position), range(len(inner.parts))

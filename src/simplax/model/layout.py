@@ -12,6 +12,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from simplax.families.base import Family, Parameter
 from simplax.families.links import CORRELATION, POSITIVE, REAL, Link, Scale
 
+_SHAPE_STEP = 1.5
+
 
 class Varying(NamedTuple):
     """Columns whose coefficient differs by row. Only steps after the fit use this form."""
@@ -187,6 +189,19 @@ class Layout:
             for part in self.parts
             for _ in range(part.size)
         ] + [scale for term in self.terms for scale in term.scales]
+
+    @property
+    def shapes(self) -> list[int]:
+        """The parts that set the shape of the law, such as its tails, and that data say little
+        about."""
+        return [k for k, part in enumerate(self.parts) if part.parameter.prior_sd]
+
+    @property
+    def reach(self) -> np.ndarray | None:
+        """A `Target.reach`. Far from the top, the likelihood is nearly flat in a shape, and a free
+        step would land where the kernel is slow or the climb is lost."""
+        limited = np.isin(self.owners, self.shapes)
+        return np.where(limited, _SHAPE_STEP, np.inf) if limited.any() else None
 
     def link(self, values: Array) -> Array:
         """Coefficients from reported values: each constant moves to the real line."""

@@ -93,6 +93,11 @@ class Marginal(IntegratedTarget):
         back = jax.scipy.linalg.solve_triangular(self.axes, jnp.eye(position.size))
         return Expansion(values[0], slopes[0], back.T @ (along + along.T) @ back / 2)
 
+    @property
+    def reach(self) -> np.ndarray | None:
+        own, terms = self.regression.reach, self.layout.dimension - len(self.layout.owners)
+        return own if own is None else np.append(own, [np.inf] * terms)
+
     def flatness_error(self) -> Scalar:
         collinearity = (self.axes**2).sum(axis=0) / jnp.diagonal(self.axes) ** 2
         return 1e-5 / collinearity.max()

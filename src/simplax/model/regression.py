@@ -111,6 +111,10 @@ class Regression(Target):
     def kinked(self) -> bool:
         return self.layout.family.kinked
 
+    @property
+    def reach(self) -> np.ndarray | None:
+        return self.layout.reach
+
     def blurred(self, width: Any) -> "Regression":
         return replace(self, blur=width)
 

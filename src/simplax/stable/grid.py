@@ -5,7 +5,7 @@ off in both tails. It has beta >= 0 only, as the law is its own mirror image wit
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -123,8 +123,21 @@ def locate(x: Array, alpha: Array, beta: Array) -> Site:
     return Site(place, pace, -3 * u * squeeze**2 * pace, special.log(cosh), tanh, partials)
 
 
+def angle_at(place: Any, xp: Any = jnp) -> tuple[Any, Any]:
+    """The u at a place, and its slope."""
+    v = (2 * place / SEGMENTS - 1) * _END
+    return _BEND * v / xp.sqrt(1 - v * v), 2 * _END * _BEND / SEGMENTS / (1 - v * v) ** 1.5
+
+
+def width(alpha: Array) -> Array:
+    return jnp.exp(Cell(alpha, ALPHAS).between(_LOG_WIDTHS))
+
+
+def point_of(y: Array, alpha: Array, beta: Array) -> Array:
+    """The x at a y."""
+    return y * width(alpha) - beta * Cell(alpha, ALPHAS).between(CENTRES)
+
+
 def point_at(place: Array, alpha: Array, beta: Array) -> Array:
     """The x at a place."""
-    cell, v = Cell(alpha, ALPHAS), (2 * place / SEGMENTS - 1) * _END
-    y = jnp.sinh(_BEND * v / jnp.sqrt(1 - v * v))
-    return y * jnp.exp(cell.between(_LOG_WIDTHS)) - beta * cell.between(CENTRES)
+    return point_of(jnp.sinh(angle_at(place)[0]), alpha, beta)

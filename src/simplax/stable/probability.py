@@ -13,7 +13,7 @@ from simplax.stable.forms import is_law, s1_shift
 from simplax.stable.patching import patched
 
 
-def _tail_jet(order: int, x: Array, alpha: Array, beta: Array) -> Jet:
+def log_sf_jet(order: int, x: Array, alpha: Array, beta: Array) -> Jet:
     defined = is_law(alpha, beta) & ~jnp.isnan(x)
     limit = jnp.where(defined, jnp.where(x > 0, -jnp.inf, 0), jnp.nan).astype(x.dtype)
     known = limit, *[jnp.zeros_like(limit)] * (JET_SIZES[order] - 1)
@@ -21,7 +21,7 @@ def _tail_jet(order: int, x: Array, alpha: Array, beta: Array) -> Jet:
     return patched(known, defined & jnp.isfinite(x), tail, x, alpha, beta)
 
 
-_log_sf = derivatives.differentiable(_tail_jet, most=1)
+_log_sf = derivatives.differentiable(log_sf_jet, most=1)
 
 
 def sf(x: ArrayLike, alpha: ArrayLike, beta: ArrayLike) -> Array:
