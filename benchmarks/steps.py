@@ -49,6 +49,23 @@ OWN = {
         "bootstrap of 1,000": lambda fit: fit.bootstrap(),
     },
 }
+PARTICULAR = {
+    "groups": {
+        "group effects": lambda fit: fit.group_effects(),
+        "predict: population mean": lambda fit: fit.predict(groups="population"),
+        "criteria, effects integrated out": lambda fit: fit.criteria(likelihood="marginal"),
+    },
+    "mixture": {"membership": lambda fit: fit.membership()},
+    "unknown k": {"given k": lambda fit: fit.given(k=2)},
+}
+
+
+def steps_for(method, structure):
+    """With a shorter bootstrap, as one of a mixture may take a minute."""
+    steps = SHARED | OWN[method] | PARTICULAR.get(structure, {})
+    if steps.pop("bootstrap of 1,000", None):
+        steps["bootstrap of 100"] = lambda fit: fit.bootstrap(100)
+    return steps
 
 
 def seconds(function, *arguments):

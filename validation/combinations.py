@@ -24,9 +24,9 @@ _SHARP = {"phi": 3, "shape": 3, "sigma2": 1 / 3, "sigma": 1 / 2}
 _FARTHEST = 5
 
 
-def _truth(name, structure):
+def truth_of(name, structure, n=120, groups=12):
     family, others = family_of(name), FAMILIES[name]
-    truth = {"formula": "y ~ x", "family": family, "n": 120, "covariates": {"x": "Normal(0, 1)"}}
+    truth = {"formula": "y ~ x", "family": family, "n": n, "covariates": {"x": "Normal(0, 1)"}}
     values = {"mu.Intercept": -0.5, "mu.x": 0.3, **others}
     if structure not in STRUCTURES[:2]:
         spread, *shapes = others
@@ -35,14 +35,14 @@ def _truth(name, structure):
         values |= {"mu[1].Intercept": -1.5, "mu[2].Intercept": 1.5, "weight[1]": 0.5}
         values |= {f"{spread}[{j}]": others[spread] * _SHARP[spread] for j in (1, 2)}
     if "groups" in structure:
-        truth |= {"formula": "y ~ x + (1|g)", "groups": {"g": 12}}
+        truth |= {"formula": "y ~ x + (1|g)", "groups": {"g": groups}}
         values["mu.sd(Intercept|g)"] = 0.5
     return truth | {"values": values}
 
 
 def cell(name, structure, method):
     """Gives "works", or why it is refused. Anything else is an exception."""
-    truth, fit = _truth(name, structure), {"method": METHODS[method]}
+    truth, fit = truth_of(name, structure), {"method": METHODS[method]}
     if structure == "unknown k":
         truth["values"]["mu.x"] = 0
         shared = list(FAMILIES[name])[1:]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 Position = Float[Array, " dimension"]
@@ -102,7 +103,7 @@ class Target(eqx.Module):
         return self.constrain(position)[0]
 
     @property
-    def reach(self) -> Any:
+    def longest_step(self) -> np.ndarray | None:
         """For each coordinate, how far a climb may trust one step, if not all the way."""
         return None
 
@@ -224,8 +225,8 @@ class Wrapper(Target):
         return self.inner.workspace
 
     @property
-    def reach(self) -> Any:
-        return self.inner.reach
+    def longest_step(self) -> np.ndarray | None:
+        return self.inner.longest_step
 
     def blurred(self, width: Any) -> Target:
         return replace(self, inner=self.inner.blurred(width))

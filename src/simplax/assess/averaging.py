@@ -98,8 +98,8 @@ class Population:
             if halvings:
                 open_ = open_[np.abs(result[open_] - before) > _SETTLED * scale]
             if not len(open_) or len(nodes) << len(self.varying) > _MOST_NODES:
-                return result
-        raise AssertionError
+                break
+        return result
 
     def _average(self, kind: str, argument: Any, items: np.ndarray) -> np.ndarray:
         argument = np.broadcast_to(argument, len(items))

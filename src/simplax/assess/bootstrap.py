@@ -12,10 +12,13 @@ from simplax import inference, runtime
 from simplax.assess.fitted import Fitted
 from simplax.errors import USABLE, ModelError, whole_number
 from simplax.inference import Maxima
+from simplax.inference.modes import summits
 from simplax.mixture.relabel import aligned
 from simplax.programs import Program
 
 MAX_RESAMPLES = 10**6
+_HOPELESS = 50.0
+"""In log-likelihood."""
 
 
 @Program
@@ -31,7 +34,20 @@ def _resample(target: Any, values: Array, active: Array, streams: Array) -> Any:
 
 def _changing(target: Any) -> tuple[Any, ...]:
     regression = target.regression
-    return regression.data.working, regression.response, regression.guesses.coefficients
+    return regression.data.working, regression.response, *regression.guesses[:2]
+
+
+def _hopeful_starts(fitted: Fitted) -> np.ndarray:
+    """Which guesses have not led the fit to a summit far below its maximum.
+
+    Data drawn at the maximum favour such a summit even less, and the climbs to it are the longest.
+    """
+    (chunk,) = runtime.chunks(fitted.target)
+    found = summits(chunk.load(fitted.target), chunk.active, posterior=False)
+    heights = np.array([summit.peak.height[0] for summit in found])
+    top = fitted.outcomes.loglik[fitted.index] + fitted.outcomes.datasets.log_stretch[fitted.index]
+    tried = np.flatnonzero(fitted.target.regression.guesses.useful[0])[: len(heights)]
+    return np.union1d(0, tried[~(np.isfinite(heights) & (heights < top - _HOPELESS))])
 
 
 def refits(
@@ -41,7 +57,7 @@ def refits(
     fitted.require(False, "A bootstrap")
     if whole_number("resamples", count, 2) > MAX_RESAMPLES:
         raise ModelError(f"resamples is {count:,}, and the limit is {MAX_RESAMPLES:,}.")
-    target = runtime.take(fitted.target, 0)
+    target, hopeful = runtime.take(fitted.target, 0), _hopeful_starts(fitted)
     streams = stream + np.arange(count, dtype=np.uint64)
 
     def copies(size: int) -> Any:
@@ -51,10 +67,12 @@ def refits(
         first, drawn = _resample(target, fitted.estimate, chunk.active, chunk.select(streams))
         working, response = chunk.trim(drawn)
         batch = copies(len(working))
-        # The MLE takes the place of the first guess. The fit's other starts are kept.
-        starts = np.array(batch.regression.guesses.coefficients)
+        guesses, useful, _ = batch.regression.guesses
+        starts = guesses[:, np.resize(hopeful, useful.shape[1])]
+        # The MLE takes the place of the first guess.
         starts[:, 0] = first
-        batch = eqx.tree_at(_changing, batch, (working, response, starts))
+        useful = np.broadcast_to(np.arange(useful.shape[1]) < len(hopeful), useful.shape)
+        batch = eqx.tree_at(_changing, batch, (working, response, starts, useful))
         maxima = inference.maximize(batch)
         fitted.outcomes.settle_on_edges(maxima)
         return working[:, : len(fitted.working)], maxima

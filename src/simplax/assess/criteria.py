@@ -239,9 +239,8 @@ def totals(outcomes: Outcomes, names: Sequence[str], likelihood: str | None = No
             )
         for number, rows in zip(index, found, strict=True):
             for name in summed:
-                table[name][number] = rows.terms(name, size, outcomes.datasets.counts[number])[
-                    0
-                ].sum()
+                terms, _ = rows.terms(name, size, outcomes.datasets.counts[number])
+                table[name][number] = terms.sum()
             if loo:
                 table["high_pareto_k"][number] = doubtful_rows(view_of(outcomes, number), rows)
 

@@ -95,7 +95,7 @@ class Scene(NamedTuple):
 
     def alike(self, function: Callable[[Designs], np.ndarray]) -> Callable[[Designs], np.ndarray]:
         """A function of each row's law, computed once if that law is the same in every row."""
-        return (lambda own: function(some_rows(own, slice(1)))) if self.fitted.uniform else function
+        return lambda designs: function(self.fitted.distinct(designs))
 
     def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         if self.labels is None:
@@ -153,6 +153,13 @@ class Fitted:
         """Whether all rows have the same law."""
         return not (self.specification.covariates or self.layout.terms)
 
+    def distinct(self, designs: Designs) -> Designs:
+        """The designs, or only their first row if it stands for all."""
+        return some_rows(designs, slice(1)) if self.uniform else designs
+
+    def spaced_draws(self, count: int) -> Float[np.ndarray, "dimension count"]:
+        return self.draws[:, np.arange(count) * self.draws.shape[1] // count]
+
     @cached_property
     def frame(self) -> pd.DataFrame:
         return self.outcomes.datasets.frame.iloc[self.rows]
@@ -195,9 +202,7 @@ class Fitted:
     @cached_property
     def centre(self) -> np.ndarray:
         """The coefficients' posterior mean, or their MLE."""
-        if self.bayesian:
-            return self.draws.mean(axis=1)
-        return by_scale(intervals.to_line, self.layout, self.estimate)
+        return self.draws.mean(axis=1) if self.bayesian else self.at_estimate
 
     @cached_property
     def covariance(self) -> np.ndarray:

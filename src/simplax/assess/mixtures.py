@@ -95,8 +95,7 @@ def some_draws(fitted: Fitted, most: int) -> np.ndarray:
     """Evenly spaced posterior draws, or the MLE alone."""
     if not fitted.bayesian:
         return fitted.centre[:, None]
-    count = min(most, fitted.draws.shape[1])
-    return fitted.draws[:, np.arange(count) * fitted.draws.shape[1] // count]
+    return fitted.spaced_draws(min(most, fitted.draws.shape[1]))
 
 
 def joint_logs(

@@ -69,8 +69,7 @@ def predictive(scene: Scene, at: Any, what: str, level: float) -> pd.DataFrame:
     values = np.array([number("at", value) for value in np.ravel(np.array(at, object))])
     if not len(scene.frame):
         raise DataError("The data have no complete rows.")
-    designs = scene.code(scene.frame)
-    spread = Spread(fitted, some_rows(designs, slice(1)) if fitted.uniform else designs)
+    spread = Spread(fitted, fitted.distinct(scene.code(scene.frame)))
     weights, table = np.full(spread.rows, 1 / spread.rows), np.empty((len(values), 4))
     for row, value in zip(table, values, strict=True):
         quantity = Quantity.named(specification, "exceedance", threshold=value)

@@ -65,13 +65,9 @@ def admitted_share(coder: Coder, targets: Any, streams: runtime.Streams) -> np.n
     places = [coder.stated_names.index(name) for name in coder.layout.family.coupled]
 
     def one(number: int) -> float:
-        own = (
-            runtime.take(targets.regression, number),
-            places,
-            _SHARE_DRAWS,
-            streams[number : number + 1],
-        )
-        return float(_admitted(coder, _independent(coder, *own)).mean())
+        target, stream = runtime.take(targets.regression, number), streams[number : number + 1]
+        drawn = _independent(coder, target, places, _SHARE_DRAWS, stream)
+        return float(_admitted(coder, drawn).mean())
 
     share = np.array(list(runtime.parallel(one, list(range(len(streams))))))
     return np.array([share, np.sqrt(share * (1 - share) / _SHARE_DRAWS)])

@@ -124,10 +124,8 @@ def evaluate(
     """
     argument = np.broadcast_to(np.asarray(argument, float), predictors.shape[1:])
     if layout.shapes and (kind in _SHARING or isinstance(kind, int)):
-        inputs, fixed = (
-            [*predictors, argument],
-            layout.shapes + [len(predictors)] * (kind in _INVERSES),
-        )
+        inputs = [*predictors, argument]
+        fixed = layout.shapes + [len(predictors)] * (kind in _INVERSES)
         if (axis := _shared_axis(layout, [inputs[place] for place in fixed])) is not None:
             return _by_lines(layout, kind, inputs, fixed, axis)
     integrals = layout.family.tabulated and kind in ("cdf", "sf", *_INVERSES)

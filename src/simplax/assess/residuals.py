@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from simplax import intervals, runtime
 from simplax.assess import bootstrap, simulation
-from simplax.assess.fitted import Fitted, by_scale, check_size, predictors, some_rows
+from simplax.assess.fitted import Fitted, by_scale, check_size, predictors
 from simplax.assess.propagation import Spread
 from simplax.assess.quantities import evaluate
 from simplax.errors import USABLE, DataError, ModelError, check_names, whole_number
@@ -53,12 +53,8 @@ def _residuals(
         raise ModelError('This fit has an infinite variance. Use the kind "quantile".')
     if fitted.bayesian and coefficients is None:
         # The posterior mean of a residual is linear in y, so two expectations serve any sample.
-        rows = slice(1 if fitted.uniform else None)
-        spread, typical, mean = (
-            Spread(fitted, some_rows(fitted.designs, rows)),
-            sd[rows, 0],
-            mean[rows],
-        )
+        spread = Spread(fitted, fitted.distinct(fitted.designs))
+        typical, mean = sd[: spread.rows, 0], mean[: spread.rows]
         if kind == "response":
             mean = spread.expectation("mean", 0.0, 1e-3 * typical)[:, None]
         else:
@@ -72,9 +68,8 @@ def residuals(fitted: Fitted, kind: str, seed: int | None, drawn: bool = False) 
     quantile residuals use one, and with `drawn` so do the others."""
     stream, coefficients = fitted.stream(seed, "residuals"), None
     if not fitted.simple and (drawn or kind == "quantile"):
-        coefficients = fitted.draws[
-            :, [simulation.generator(stream).integers(fitted.draws.shape[1])]
-        ]
+        chosen = simulation.generator(stream).integers(fitted.draws.shape[1])
+        coefficients = fitted.draws[:, [chosen]]
     found = _residuals(fitted, kind, fitted.working[:, None], stream, coefficients)
     return pd.Series(found[:, 0], fitted.frame.index, name=f"{kind}_residual")
 

@@ -33,7 +33,7 @@ def fitted_coefficients(fitted: Fitted, count: int) -> Float[np.ndarray, "dimens
     """Evenly spaced posterior draws, or the MLE again and again. Group effects always vary."""
     if fitted.simple and not fitted.bayesian:
         return fitted.centre[:, None].repeat(count, axis=1)
-    return fitted.draws[:, np.arange(count) * fitted.draws.shape[1] // count]
+    return fitted.spaced_draws(count)
 
 
 def replicates(fitted: Fitted, draws: int, stream: runtime.Streams) -> np.ndarray:

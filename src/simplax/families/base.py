@@ -12,8 +12,8 @@ from simplax import special
 from simplax.errors import options_of
 from simplax.families.links import Scale
 
-# Where log(1 - y) is below this, -log y and 1 - y are the same float.
-_CLOSE = -40.0
+CLOSE = -40.0
+"""Where log(1 - y) is below this, -log y and 1 - y are the same float."""
 _LARGEST_LOGIT = 1e30
 INPUT = "a column of the data"
 """The meaning of a `Parameter` that is given, not fitted."""
@@ -36,7 +36,7 @@ class Proportion(NamedTuple):
     @classmethod
     def from_loglog(cls, loglog: Array) -> "Proportion":
         """The inverse of `loglog`."""
-        close = loglog < _CLOSE
+        close = loglog < CLOSE
         depth = jnp.exp(loglog)
         return cls(-depth, jnp.where(close, loglog, special.log1mexp(jnp.where(close, 1, depth))))
 
@@ -47,7 +47,7 @@ class Proportion(NamedTuple):
     @property
     def loglog(self) -> Array:
         """log(-log y), even where log y underflows."""
-        close = self.log1m < _CLOSE
+        close = self.log1m < CLOSE
         return jnp.where(close, self.log1m, special.log(jnp.where(close, 1, -self.log)))
 
     @property

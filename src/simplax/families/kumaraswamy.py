@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from simplax import special
-from simplax.families.base import Proportion
+from simplax.families.base import CLOSE, Proportion
 from simplax.families.quantile import GUMBEL_SD, HazardFamily
 
 # Beyond this log b, Gamma(b + r) / Gamma(b) is b^r to the last digit.
@@ -16,7 +16,11 @@ _LARGE_LOG_B = 60.0
 
 def _complement_of_power(y: Proportion, log_power: Array) -> Proportion:
     """1 - y^power."""
-    return Proportion.from_loglog(y.loglog + log_power).mirror
+    depth = -y.log * jnp.exp(log_power)
+    # So near 1, the depth may underflow, and 1 - y^power is power (1 - y).
+    close = y.log1m + jnp.maximum(log_power, 0) < CLOSE
+    exact = special.log1mexp(jnp.where(close, 1, depth))
+    return Proportion(jnp.where(close, y.log1m + log_power, exact), -depth)
 
 
 @dataclass(frozen=True)

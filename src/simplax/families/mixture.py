@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -240,32 +241,49 @@ class Mixture(Family):
         own = (jnp.take_along_axis(each, chosen, axis=0)[0] for each in inner)
         return self.family.sample(for_response, *own)
 
+    def _guess_quantile(self, p: Array, inner: list[Array], logs: Array, own: Array) -> Array:
+        """As if the components lay apart, in the order of their `own` p-quantiles."""
+        weights, places = jnp.exp(logs), jnp.arange(self.size).reshape(-1, *[1] * (own.ndim - 1))
+        before = sum(
+            weights[j] * ((own[j] < own) | ((own[j] == own) & (j < places)))
+            for j in range(self.size)
+        )
+        level = jnp.where(weights > 0, (p - before) / weights, -1)
+        chosen = jnp.abs(level - 0.5).argmin(axis=0)[None]
+        level, *law = (
+            jnp.take_along_axis(jnp.broadcast_to(each, own.shape), chosen, axis=0)[0]
+            for each in (level, *inner)
+        )
+        return self.family.icdf(jnp.clip(level, 1e-3 * p, 1 - 1e-3 * (1 - p)), *law)
+
     def icdf(self, p: Array, *coordinates: Any) -> Array:
         """Newton's steps, inside the bracket that the components' own quantiles make."""
         inner, logs = self._stacked(coordinates, p)
         own = jnp.clip(self.family.icdf(p, *inner), -_FARTHEST_LOGIT, _FARTHEST_LOGIT)
         own = jnp.where(jnp.exp(logs) > 0, own, own[0])
-        tail, upper = jnp.minimum(p, 1 - p), p > 0.5
+        tail, upper = jnp.minimum(p, 1 - p), jnp.asarray(p > 0.5)
 
         def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
-            count, x, low, high, _ = state
-            y = self.encode(x)
-            found = jnp.where(upper, self.sf(y, *coordinates), self.cdf(y, *coordinates))
-            excess = jnp.where(upper, tail - found, found - tail)
+            count, x, low, high, stride, moving = state
+            y, none = self.encode(x), partial(jnp.zeros_like, x)
+            above = lax.cond(upper.any(), lambda: self.sf(y, *coordinates), none)
+            below = lax.cond(upper.all(), none, lambda: self.cdf(y, *coordinates))
+            excess = jnp.where(upper, tail - above, below - tail)
             slope = self.log_density(y, *coordinates)
             slope += special.logistic_log_density(x) if self.bounded else 0
             low, high = jnp.where(excess < 0, x, low), jnp.where(excess < 0, high, x)
             newton = x - excess * jnp.exp(-slope)
-            trusted = (low <= newton) & (newton <= high) & (count % 6 != 5)
+            # Steps that do not shrink give way to bisection.
+            trusted = (low <= newton) & (newton <= high)
+            trusted &= (count % 3 != 2) | (jnp.abs(newton - x) < stride / 2)
             middle = jnp.sinh((jnp.arcsinh(low) + jnp.arcsinh(high)) / 2)
             middle = jnp.where(count % 2, jnp.clip(middle, low, high), low / 2 + high / 2)
-            moving = (jnp.abs(excess) > 1e-12 * tail) & (high - low > 4e-16 * jnp.abs(x))
+            moving &= (jnp.abs(excess) > 1e-12 * tail) & (high - low > 4e-16 * jnp.abs(x))
             following = jnp.where(moving, jnp.where(trusted, newton, middle), x)
-            return count + 1, following, low, high, moving
+            return count + 1, following, low, high, jnp.abs(following - x), moving
 
         low, high = own.min(axis=0), own.max(axis=0)
-        heaviest = jnp.broadcast_to(logs.argmax(axis=0), low.shape)
-        start = jnp.take_along_axis(own, heaviest[None], axis=0)[0]
+        start = jnp.fmin(jnp.fmax(self._guess_quantile(p, inner, logs, own), low), high)
         on_mass = {
             end: self.mass(self.encode(jnp.full_like(low, end)), *coordinates) >= share
             for end, share in ((-jnp.inf, p), (jnp.inf, 1 - p))
@@ -273,8 +291,8 @@ class Mixture(Family):
         }
         for applies in on_mass.values():
             low, high = jnp.where(applies, start, low), jnp.where(applies, start, high)
-        first: tuple[Array, ...] = jnp.array(0), start, low, high, jnp.ones(low.shape, bool)
-        root = lax.while_loop(lambda state: state[4].any() & (state[0] < 300), step, first)[1]
+        first = jnp.array(0), start, low, high, high - low, jnp.ones(low.shape, bool)
+        root = lax.while_loop(lambda state: state[5].any() & (state[0] < 300), step, first)[1]
         for end, applies in on_mass.items():
             root = jnp.where(applies, end, root)
         return jnp.where(jnp.abs(root) >= _FARTHEST_LOGIT, root * jnp.inf, root)

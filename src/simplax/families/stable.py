@@ -43,19 +43,12 @@ class Stable(HeavyTailed):
 
     def law(self, mu: Any, sigma: Any, alpha: Any, beta: Any) -> tuple[Array, Array, Array, Array]:
         """The S0 location, the scale, alpha and beta."""
-        scale, alpha, beta = (
-            jnp.exp(sigma),
-            STABILITY.link.inverse(alpha),
-            SKEWNESS.link.inverse(beta),
-        )
+        scale = jnp.exp(sigma)
+        alpha, beta = STABILITY.link.inverse(alpha), SKEWNESS.link.inverse(beta)
         if self.form == "buckle":
             beta, scale = stable.from_buckle(alpha, beta, scale)
-        return (
-            mu if self.form == "S0" else mu + stable.s1_shift(alpha, beta, scale),
-            scale,
-            alpha,
-            beta,
-        )
+        location = mu if self.form == "S0" else mu + stable.s1_shift(alpha, beta, scale)
+        return location, scale, alpha, beta
 
     def log_density(self, y: Array, *coordinates: Any) -> Array:
         location, scale, *shapes = self.law(*coordinates)

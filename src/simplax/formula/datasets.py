@@ -25,7 +25,7 @@ def padded_rows(starts: np.ndarray, counts: np.ndarray, length: int) -> np.ndarr
 
 def gather(designs: tuple[Design, ...], rows: np.ndarray) -> tuple[Design, ...]:
     """Stacked designs as a batch."""
-    return jax.tree.map(lambda leaf: np.moveaxis(leaf.take(rows, axis=-1), -2, 0), designs)
+    return jax.tree.map(lambda leaf: np.moveaxis(leaf[..., rows], -2, 0), designs)
 
 
 class Screen:

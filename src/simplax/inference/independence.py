@@ -21,7 +21,9 @@ from simplax.target import Target, log_base_density
 
 WEIGHT_LIMIT = 10.0
 """A run passes only if its largest importance weight is under this multiple of the mean."""
-_PILOTS, _TEAM = 3, 2
+_PILOTS = 3
+_TEAM_COORDINATES = 16
+"""On a CPU, replicates run in teams with about this many coordinates between them."""
 
 
 class Points(NamedTuple):
@@ -103,7 +105,8 @@ def _advance(
 
     # A few slow replicates then do not keep all the others of their chunk at work.
     share = active.size // devices.shares(active.size)
-    size = min(share, _TEAM) if runtime.on_cpu() else share
+    usual = runtime.power_of_two_below(max(2, _TEAM_COORDINATES // states.position.shape[1]))
+    size = min(share, usual) if runtime.on_cpu() else share
     inputs = targets, active, proposal, states, streams
     teams = jax.tree.map(
         lambda leaf: leaf.reshape(active.size // size, size, *leaf.shape[1:]), inputs

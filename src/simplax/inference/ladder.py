@@ -165,23 +165,23 @@ def sample(
     numbers = np.arange(runtime.batch_size(targets))
     streams = seed if isinstance(seed, np.ndarray) else runtime.streams(numbers, seed)
 
-    def run(own: Any, precision: str, report: runtime.Progress) -> _Climb:
+    def run(own: Any, precision: str, report: runtime.Progress) -> _Ascent:
         tidied = replace(ladder, tidy=lambda draws, index: ladder.tidy(draws, numbers[own][index]))
         with devices.precision(precision):
             some = runtime.take(targets, own)
-            climb = _Climb(some, method, streams[own], level, latent, tidied, report)
+            ascent = _Ascent(some, method, streams[own], level, latent, tidied, report)
             for rung in chosen:
-                list(runtime.parallel(partial(climb.attempt, rung), climb.pending(rung)))
-        return climb
+                list(runtime.parallel(partial(ascent.attempt, rung), ascent.pending(rung)))
+        return ascent
 
-    climb = run(slice(None), method.precision, progress)
-    if method.precision == "float32" and len(again := np.flatnonzero(climb.doubtful())):
-        climb.results.overwrite(again, run(again, "float64", lambda done: None).results)
-    climb.report(numbers, 1)
-    return climb.results
+    ascent = run(slice(None), method.precision, progress)
+    if method.precision == "float32" and len(again := np.flatnonzero(ascent.doubtful())):
+        ascent.results.overwrite(again, run(again, "float64", lambda done: None).results)
+    ascent.report(numbers, 1)
+    return ascent.results
 
 
-class _Climb:
+class _Ascent:
     """A batch on its way up the ladder."""
 
     def __init__(

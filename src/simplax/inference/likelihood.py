@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from simplax import devices, runtime
 from simplax.errors import Status
-from simplax.inference.modes import curvature, summits, too_fine
+from simplax.inference.modes import Curvature, curvature, summits, too_fine
 from simplax.programs import Program
 from simplax.target import SINGULAR, Target
 
@@ -35,13 +35,16 @@ def maximize(
     precision = "float64" if targets.kinked else precision
 
     def run(chunk: runtime.Chunk) -> tuple[Maxima, np.ndarray]:
-        found = chunk.trim(_maximize(chunk.load(targets), chunk.active))
+        best = chunk.trim(highest(chunk.load(targets), chunk.active))
+        shape = curvature(best.peak.precision)
+        found = _described(best, shape)
         progress(len(chunk.index))
-        return found
+        trusted = np.zeros(len(chunk.index), bool)
+        return found, _doubtful(found, best, shape) if devices.single() else trusted
 
     with devices.precision(precision):
         maxima, doubtful = runtime.join(runtime.parallel(run, runtime.chunks(targets)))
-    if precision == "float32" and doubtful.any():
+    if doubtful.any():
         for column, values in zip(maxima, maximize(runtime.take(targets, doubtful)), strict=True):
             column[doubtful] = values
     return maxima
@@ -83,11 +86,8 @@ def highest(targets: Target, active: np.ndarray) -> Any:
     return best
 
 
-def _maximize(targets: Target, active: np.ndarray) -> tuple[Maxima, np.ndarray]:
-    """The fits, and which of them float32 cannot be trusted with."""
-    best = highest(targets, active)
+def _described(best: Any, shape: Curvature) -> Maxima:
     started = np.isfinite(best.peak.height)
-    shape = curvature(best.peak.precision)
     singular = np.maximum(best.flatness_error, SINGULAR)
     # The parameters that stay clear of an edge keep their standard errors.
     regular = started & ((shape.flatness > singular) | (best.on_boundary & best.peak.converged))
@@ -95,8 +95,8 @@ def _maximize(targets: Target, active: np.ndarray) -> tuple[Maxima, np.ndarray]:
         root = best.jacobian @ shape.factor
         covariance = np.where(regular[:, None, None], root @ root.mT, np.nan)
 
-    status = np.full(len(active), Status.OK, object)
-    reason = np.full(len(active), "", object)
+    status = np.full(len(started), Status.OK, object)
+    reason = np.full(len(started), "", object)
     for applies, outcome, why in (
         (~best.peak.converged, Status.UNCONVERGED, "the search for the maximum did not converge"),
         (np.abs(shape.flatness) <= singular, Status.UNIDENTIFIED, "the information is singular"),
@@ -105,9 +105,12 @@ def _maximize(targets: Target, active: np.ndarray) -> tuple[Maxima, np.ndarray]:
     ):
         status[applies], reason[applies] = outcome, why
     estimate = np.where(started[:, None], best.values, np.nan)
-    loglik, sd = np.where(started, best.peak.height, np.nan), shape.conditional_sd
+    return Maxima(estimate, covariance, np.where(started, best.peak.height, np.nan), status, reason)
+
+
+def _doubtful(found: Maxima, best: Any, shape: Curvature) -> np.ndarray:
+    """Which fits float32 cannot be trusted with."""
+    sd, errors = shape.conditional_sd, np.sqrt(np.diagonal(found.covariance, axis1=1, axis2=2))
     # A huge standard error may be a climb toward an edge that has stopped short.
-    doubtful = (status != Status.OK) | (shape.flatness < 1e-3) | (sd > 30).any(axis=1)
-    doubtful |= too_fine(best.peak.position, sd)
-    doubtful |= too_fine(estimate, np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)))
-    return Maxima(estimate, covariance, loglik, status, reason), doubtful
+    doubtful = (found.status != Status.OK) | (shape.flatness < 1e-3) | (sd > 30).any(axis=1)
+    return doubtful | too_fine(best.peak.position, sd) | too_fine(found.estimate, errors)

@@ -102,7 +102,7 @@ def _newton(target: Target, start: Position, posterior: bool, width: Any = 1.0) 
         eased = jnp.where(state.damping > 1e-12, state.damping / 10, 0.0)
         eased = jnp.where(state.gain < width, 0.0, eased)
         damping = jnp.where(accept, eased, jnp.maximum(4 * state.damping, 1e-2))
-        step = _damped_step(expansion, damping, target.reach)
+        step = _damped_step(expansion, damping, target.longest_step)
         return _State(position, expansion, *step, state.steps + 1)
 
     size = start.size
@@ -119,10 +119,10 @@ def _newton(target: Target, start: Position, posterior: bool, width: Any = 1.0) 
 
 
 def _damped_step(
-    expansion: Expansion, damping: Scalar, reach: Any
+    expansion: Expansion, damping: Scalar, longest: np.ndarray | None
 ) -> tuple[Position, Scalar, Scalar]:
     """The step, damping and gain, with the damping raised until the system is positive definite
-    and the step is within reach."""
+    and the step is short enough."""
     diagonal = jnp.abs(jnp.diagonal(expansion.hessian))
     ridge = jnp.diag(jnp.where(diagonal > 0, diagonal, 1.0))
 
@@ -136,7 +136,7 @@ def _damped_step(
     def unsound(state: Any) -> Array:
         step, amount, gain, _ = state
         # Toward an edge, a step may be long and still change nothing.
-        far = reach is not None and (jnp.abs(step) > reach).any() & (gain > _FELT_GAIN)
+        far = longest is not None and (jnp.abs(step) > longest).any() & (gain > _FELT_GAIN)
         return (jnp.isnan(gain) | far) & (amount < 1e20)
 
     first = expansion.gradient, damping, jnp.full((), jnp.nan), damping

@@ -60,7 +60,7 @@ class Mixing(Target):
 
     @property
     def real(self) -> Bool[Array, " rows"]:
-        return jnp.arange(self.data.working.size) < self.data.length
+        return self.data.real
 
     @property
     def kinked(self) -> bool:
@@ -70,8 +70,8 @@ class Mixing(Target):
         return replace(self, component=self.component.blurred(width))
 
     @property
-    def reach(self) -> np.ndarray | None:
-        own = self.layout.stated.reach
+    def longest_step(self) -> np.ndarray | None:
+        own = self.layout.stated.longest_step
         return own if own is None else np.tile(own, self.layout.size)[self.layout.free_cells]
 
     # Positions, tables and values.

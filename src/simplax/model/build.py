@@ -92,7 +92,7 @@ def build(layout: Layout, priors: Priors, data: Data) -> tuple[Regression, Array
     coding = replace(coding, last=curved.last_date(layout, priors, data))
 
     family = layout.family
-    own = curved.outline if isinstance(family, curved.Curved) else starts.outline
+    own = curved.sketch if isinstance(family, curved.Curved) else starts.sketch
     guesses, usual, spreads = own(layout, data, inverses)
     first = guesses.coefficients[0]
     spreads += [

@@ -149,7 +149,7 @@ def at_paper_peak(layout: Layout, prior: Priors, first: Array) -> Array:
     return first.at[1].set(special.log((special.log(prior.survey.peaks[0, 0]) - shapes) / first[2]))
 
 
-def outline(layout: Layout, data: Data, inverses: list[Array]) -> starts.Outline:
+def sketch(layout: Layout, data: Data, inverses: list[Array]) -> starts.Sketch:
     family, y, weights = layout.family, data.working, starts.row_weights(data)
     assert isinstance(family, Curved)
     curve, count = family.curve, len(family.curve.columns)
@@ -189,6 +189,6 @@ def outline(layout: Layout, data: Data, inverses: list[Array]) -> starts.Outline
     guesses = jax.vmap(coefficients)(jnp.vstack([chosen, mean]), jnp.vstack([chosen, chosen[0]]))
     raw = family.guess_spread(y, jnp.full_like(y, weights @ y), weights)
     useful = jnp.asarray(np.ones(len(chosen), bool))
-    return starts.Outline(
+    return starts.Sketch(
         starts.Guesses(guesses[:-1], useful, raw), guesses[-1], list(sd / starts.LEVEL_SD)
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from simplax.families.base import Family, Parameter
 from simplax.families.links import CORRELATION, POSITIVE, REAL, Link, Scale
@@ -41,6 +41,10 @@ class Data(NamedTuple):
     working: Float[Array, " rows"]
     designs: tuple[Design, ...]
     length: Int[Array, ""]
+
+    @property
+    def real(self) -> Bool[Array, " rows"]:
+        return jnp.arange(self.working.size) < self.length
 
 
 def padded_length(rows: int, least: int = 64) -> int:
@@ -192,14 +196,13 @@ class Layout:
 
     @property
     def shapes(self) -> list[int]:
-        """The parts that set the shape of the law, such as its tails, and that data say little
-        about."""
+        """The parts that set the law's tails or skewness."""
         return [k for k, part in enumerate(self.parts) if part.parameter.prior_sd]
 
     @property
-    def reach(self) -> np.ndarray | None:
-        """A `Target.reach`. Far from the top, the likelihood is nearly flat in a shape, and a free
-        step would land where the kernel is slow or the climb is lost."""
+    def longest_step(self) -> np.ndarray | None:
+        """Far from the top, the likelihood is nearly flat in a shape. A free step would land
+        where the kernel is slow, or where the climb is lost."""
         limited = np.isin(self.owners, self.shapes)
         return np.where(limited, _SHAPE_STEP, np.inf) if limited.any() else None
 

@@ -94,8 +94,8 @@ class Marginal(IntegratedTarget):
         return Expansion(values[0], slopes[0], back.T @ (along + along.T) @ back / 2)
 
     @property
-    def reach(self) -> np.ndarray | None:
-        own, terms = self.regression.reach, self.layout.dimension - len(self.layout.owners)
+    def longest_step(self) -> np.ndarray | None:
+        own, terms = self.regression.longest_step, self.layout.dimension - len(self.layout.owners)
         return own if own is None else np.append(own, [np.inf] * terms)
 
     def flatness_error(self) -> Scalar:

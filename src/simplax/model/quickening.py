@@ -14,16 +14,15 @@ from jax.extend.core import ClosedJaxpr, Literal
 from jaxtyping import Array
 
 from simplax import runtime, special
+from simplax.stable import angles
 
-_SINE = [(-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k + 1) for k in range(11)]
-_COSINE = [(-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k) for k in range(12)]
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 
 
 def _reflected(x: Array) -> tuple[Array, Array, Array, Array]:
     """Whether x is negative; x or else 1 - x; and sin(pi x) / pi and cos(pi x), up to one sign."""
     rest = x - jnp.round(x)
-    sine, cosine = (special.polynomial(rest * rest, series) for series in (_SINE, _COSINE))
+    sine, cosine = angles.sinc(math.pi * rest), angles.cosine(math.pi * rest)
     return x < 0, jnp.where(x < 0, 1 - x, x), rest * sine, cosine
 
 

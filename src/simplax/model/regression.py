@@ -69,7 +69,7 @@ def sum_over_rows(
     def add(block: Array, totals: Array) -> Array:
         own, designs, real = jax.tree.map(
             lambda leaf: lax.dynamic_slice_in_dim(leaf, block * height, height, -1),
-            (response, data.designs, jnp.arange(size) < data.length),
+            (response, data.designs, data.real),
         )
         logs = function(jax.tree.map(lambda leaf: leaf[:, None], own), designs)
         return totals + jnp.where(real[:, None], logs, 0)
@@ -112,8 +112,8 @@ class Regression(Target):
         return self.layout.family.kinked
 
     @property
-    def reach(self) -> np.ndarray | None:
-        return self.layout.reach
+    def longest_step(self) -> np.ndarray | None:
+        return self.layout.longest_step
 
     def blurred(self, width: Any) -> "Regression":
         return replace(self, blur=width)
@@ -123,7 +123,7 @@ class Regression(Target):
 
         def laws(at: Position) -> Array:
             coordinates = self.layout.family.plain(*self.layout.coordinates(self.predictors(at)))
-            return jnp.stack([jnp.where(self._real, own, 0) for own in coordinates])
+            return jnp.stack([jnp.where(self.data.real, own, 0) for own in coordinates])
 
         location, scale = jax.jacfwd(laws)(position)
         location *= jnp.exp(-laws(position)[1])[:, None]
@@ -139,10 +139,6 @@ class Regression(Target):
     def log_noise(self, position: Position) -> Scalar:
         return self.coding.decode(position)[0][self.funnel]
 
-    @property
-    def _real(self) -> Bool[Array, " rows"]:
-        return jnp.arange(self.data.working.size) < self.data.length
-
     def predictors(self, position: Position) -> list[Array]:
         return self.layout.predictors(self.data.designs, self.coding.decode(position)[0])
 
@@ -154,12 +150,12 @@ class Regression(Target):
         return starts.row_weights(self.data)
 
     def log_densities(self, predictors: Sequence[Array]) -> Float[Array, " rows"]:
-        return jnp.where(self._real, self._log_densities(self.response, predictors), 0)
+        return jnp.where(self.data.real, self._log_densities(self.response, predictors), 0)
 
     def derivatives(self, predictors: Sequence[Array], parts: Sequence[int]) -> Derivatives:
         """Each row's log-density, with its slopes and minus its bends in some of the predictors."""
         return differentiate(
-            lambda at: self._log_densities(self.response, at), predictors, parts, self._real
+            lambda at: self._log_densities(self.response, at), predictors, parts, self.data.real
         )
 
     def log_likelihood(self, position: Position) -> Float[Array, " rows"]:
@@ -201,17 +197,8 @@ class Regression(Target):
         guesses, passed = self.guesses.coefficients, jnp.cumsum(self.guesses.useful)
         start = guesses[(passed <= index).sum()]
         if self.choices is not None:
-            arguments = (
-                self.coding,
-                self.data,
-                guesses[0],
-                self.level,
-                self.choices,
-                index - passed[-1],
-            )
-            start = lax.cond(
-                index < passed[-1], lambda: start, lambda: starts.prior_start(*arguments)
-            )
+            own = self.coding, self.data, guesses[0], self.level, self.choices, index - passed[-1]
+            start = lax.cond(index < passed[-1], lambda: start, lambda: starts.prior_start(*own))
         return self.coding.position_of(start)
 
     def guess_at(self, position: Position) -> Vector:

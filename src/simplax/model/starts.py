@@ -38,7 +38,7 @@ _CONFLICT = 2.0
 
 
 def row_weights(data: Data) -> Rows:
-    return (jnp.arange(data.working.size) < data.length) / data.length
+    return data.real / data.length
 
 
 def gram_inverse(columns: Array, weights: Rows) -> Array:
@@ -73,7 +73,9 @@ class Guesses(NamedTuple):
         return Guesses(*both, self.raw_spread)
 
 
-class Outline(NamedTuple):
+class Sketch(NamedTuple):
+    """What the data alone suggest."""
+
     guesses: Guesses
     centre: Vector
     """The coefficients around which the default priors lie."""
@@ -81,12 +83,12 @@ class Outline(NamedTuple):
     """Of the location's default priors, or of those of each parameter of its curve."""
 
 
-def outline(layout: Layout, data: Data, inverses: list[Array]) -> Outline:
+def sketch(layout: Layout, data: Data, inverses: list[Array]) -> Sketch:
     guesses, weights = guess(layout, data, inverses), row_weights(data)
     rough = layout.family.guess_location(data.working, weights)
     spread = jnp.sqrt(weights @ (rough - weights @ rough) ** 2)
     unit = spread if layout.parts[0].parameter.scale == REAL else jnp.maximum(spread, 1)
-    return Outline(guesses, guesses.coefficients[0], [unit])
+    return Sketch(guesses, guesses.coefficients[0], [unit])
 
 
 def at_clusters(layout: Layout, data: Data, first: Vector, level: Vector) -> tuple[Array, Array]:
@@ -95,7 +97,7 @@ def at_clusters(layout: Layout, data: Data, first: Vector, level: Vector) -> tup
     Among many rows, a quantile is useful only if it is not on a slope down from the median.
     """
     fitted = layout.coordinates(layout.predictors(data.designs, first))[0]
-    ordered = jnp.sort(jnp.where(row_weights(data) > 0, data.working - fitted, jnp.inf))
+    ordered = jnp.sort(jnp.where(data.real, data.working - fitted, jnp.inf))
     shifts, low, high = (
         ordered[((_CLUSTERS + s) * data.length).astype(int)] for s in (0, -0.09, 0.09)
     )
@@ -188,7 +190,7 @@ def prior_start(
     Where the combinations are too many they are spaced evenly, and the last has all at a peak.
     `level` is the change of coefficients that raises each part's coordinate by one.
     """
-    layout, survey = coding.layout, coding.priors.survey
+    layout, family, survey = coding.layout, coding.layout.family, coding.priors.survey
     assert survey is not None
     places = jnp.cumprod(choices.astype(float))
     count = prior_start_count(choices)
@@ -202,10 +204,7 @@ def prior_start(
 
     # Unless the spread widens to fit the moved location, the climb returns to the data's mode.
     def spread(coefficients: Vector) -> Array:
-        family, at = (
-            layout.family,
-            layout.coordinates(layout.predictors(data.designs, coefficients)),
-        )
+        at = layout.coordinates(layout.predictors(data.designs, coefficients))
         fitted = jnp.broadcast_to(family.plain(*at)[0], data.working.shape)
         rest = family.guess_spread(data.working, fitted, row_weights(data))
         return jnp.stack([*[0] * family.locations, *rest])

@@ -13,12 +13,16 @@ from jaxtyping import Array
 from simplax import special
 
 
+def sinc(x: Array) -> Array:
+    """sin(x) / x for |x| up to pi / 2."""
+    return special.polynomial(x * x, [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)])
+
+
 @jax.custom_jvp
 @jax.jit
 def sine(x: Array) -> Array:
     """sin x for |x| up to pi / 2."""
-    series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)]
-    return x * special.polynomial(x * x, series)
+    return x * sinc(x)
 
 
 @jax.custom_jvp

@@ -12,11 +12,6 @@ from simplax.stable.derivatives import aligned
 from simplax.stable.forms import is_law
 
 
-def _sinc(x: Array) -> Array:
-    """sin(x) / x for |x| up to pi / 2."""
-    return special.polynomial(x * x, [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)])
-
-
 def _exp_slope(x: Array) -> Array:
     """(exp(x) - 1) / x."""
     small = jnp.abs(x) < 0.25
@@ -37,9 +32,9 @@ def transform(uniform: Array, exponential: Array, alpha: Array, beta: Array) -> 
     e, v = 1 - alpha, math.pi * (uniform - 0.5)
     cos_v = angles.sine_of_either(math.pi * uniform, math.pi * (1 - uniform))
     tan_v = angles.sine(v) / cos_v
-    lean = beta * (2 / math.pi) * angles.quarter_turns(alpha, -e)[0] / _sinc(math.pi / 2 * e)
-    sin_over_e, cos_ev = v * _sinc(e * v), angles.cosine(e * v)
-    versine_over_e = e * v * v / 2 * _sinc(e * v / 2) ** 2
+    lean = beta * (2 / math.pi) * angles.quarter_turns(alpha, -e)[0] / angles.sinc(math.pi / 2 * e)
+    sin_over_e, cos_ev = v * angles.sinc(e * v), angles.cosine(e * v)
+    versine_over_e = e * v * v / 2 * angles.sinc(e * v / 2) ** 2
     c = jnp.maximum(cos_ev + lean * sin_over_e, jnp.finfo(v.dtype).eps * cos_v)
     power = special.log(c / (exponential * cos_v)) / alpha
     a_less_b = tan_v * cos_ev - e * sin_over_e + lean * (tan_v * sin_over_e - versine_over_e)
