@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import workloads
-from benchmarks.everything import commands, families
+from benchmarks.everything import commands, families, steps, structures
 from benchmarks.processes import CORES, DEVICE, DEVICE_NAME, LEVY, OURS, PEERS, RSCRIPT, run
 
 WATER = Path("../shared/data/water_quality_parana.csv")
@@ -249,6 +249,8 @@ SECTIONS = {
         scale,
         others,
         families,
+        structures,
+        steps,
         commands,
     )
 }

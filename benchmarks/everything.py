@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections import defaultdict
 
 import numpy as np
 
@@ -17,31 +18,66 @@ def _table(headings, rows):
     print()
 
 
-def families(names=tuple(FAMILIES)):
-    done = {name: run(OURS, "benchmarks.run_family", name) for name in names}
-    found = {name: json.loads(process.output) for name, process in done.items()}
-    print("CPU microseconds a row, and seconds to compile the smaller size.\n")
-    headings = ["Family", "ML, n = 170", "1,700", "compile", "MCMC, n = 170", "1,700", "compile"]
+def _measure(name, structure, *options):
+    done = run(OURS, "benchmarks.run_family", name, structure, *options)
+    return json.loads(done.output), done.megabytes
 
-    def cells(fits):
-        for method in ("ml", "mcmc"):
-            yield from (f"{1e6 * fits[f'{method} {n}'][1]:.3g}" for n in (170, 1700))
-            yield f"{fits[f'{method} 170'][0]:.0f}"
-        yield f"{min(own[2] for own in fits.values()):.0%}"
+
+def _fits(title, found):
+    """`found` has, for each label, its results by method and size, and its peak memory."""
+    keys = list(dict.fromkeys(key for own, _ in found.values() for key in own))
+    print("CPU microseconds a row, with the seconds to compile in brackets.\n")
+
+    def row(label):
+        own, megabytes = found[label]
+        cells = {key: f"{1e6 * at['row']:.3g} ({at['compile']:.0f})" for key, at in own.items()}
+        passed = min(at["ok"] for at in own.values())
+        return [label, *(cells.get(key, "") for key in keys), f"{passed:.0%}", f"{megabytes:.0f}"]
+
+    _table([title, *keys, "ok", "Peak memory, MB"], map(row, found))
+
+
+def families():
+    found = {name: _measure(name, "plain", "steps") for name in FAMILIES}
+    _fits("Family", found)
+    print("CPU seconds for each step after a fit of 1,700 rows, over the families.\n")
+    times = defaultdict(lambda: defaultdict(dict))
+    for name, (own, _) in found.items():
+        for key, at in own.items():
+            for step, pair in at["steps"].items():
+                times[step][key][name] = pair
+
+    def cells(pairs):
+        if not pairs:
+            return ["", ""]
+        first, warm = np.median([*pairs.values()], axis=0)
+        worst = max(pairs, key=lambda name: pairs[name][1])
+        return [f"{warm:.2f} ({first:.1f})", f"{pairs[worst][1]:.2f} {worst}"]
 
     _table(
-        [*headings, "ok", "Peak memory, MB"],
-        ([name, *cells(found[name]["fits"]), f"{done[name].megabytes:.0f}"] for name in names),
+        ["Step", "MCMC, median (first time)", "slowest", "ML, median (first time)", "slowest"],
+        ([step, *cells(own["MCMC 1,700"]), *cells(own["ML 1,700"])] for step, own in times.items()),
     )
-    print("CPU seconds for each step after an MCMC fit of 1,700 rows, over the families.\n")
 
-    def spread(step):
-        first, warm = np.transpose([found[name]["steps"][step] for name in names])
-        worst = [f"{names[k]} {warm[k]:.2f}" for k in np.argsort(-np.nan_to_num(warm))[:3]]
-        return [step, f"{np.nanmedian(first):.2f}", f"{np.nanmedian(warm):.2f}", ", ".join(worst)]
 
-    headings = ["Step", "First time, median", "Again, median", "Again, the slowest"]
-    _table(headings, map(spread, found[names[0]]["steps"]))
+def structures():
+    for structure in ("groups", "mixture"):
+        _fits(f"With {structure}", {name: _measure(name, structure) for name in FAMILIES})
+
+
+def steps():
+    found = {each: _measure("beta", each, "steps") for each in ("groups", "mixture", "unknown k")}
+    _fits("Beta", found)
+    print("CPU seconds for each step after those fits, at 170 and at 1,700 rows.\n")
+    times, columns = defaultdict(lambda: defaultdict(list)), []
+    for structure, (own, _) in found.items():
+        for key, at in own.items():
+            column = f"{structure}, {key.split()[0]}"
+            columns += [column] * (column not in columns)
+            for step, (_, warm) in at["steps"].items():
+                times[step][column].append(f"{warm:.2f}")
+    rows = ([step, *(" / ".join(own[each]) for each in columns)] for step, own in times.items())
+    _table(["Step", *columns], rows)
 
 
 def commands():

@@ -3,6 +3,7 @@
 Arguments: the family, the structure, and "steps" to time those and a second, larger size.
 """
 
+import itertools
 import json
 import sys
 
@@ -20,6 +21,7 @@ METHODS = {
     "mixture": ("ml", "mcmc"),
     "unknown k": ("mcmc",),
 }
+TITLES = {"ml": "ML", "mcmc": "MCMC", "cloning": "Cloning"}
 name, structure, *thorough = sys.argv[1:]
 
 
@@ -63,9 +65,5 @@ def measure(method, n):
     }
 
 
-sizes = SIZES if thorough else SIZES[:1]
-print(
-    json.dumps(
-        {f"{method} {n}": measure(method, n) for method in METHODS[structure] for n in sizes}
-    )
-)
+cases = itertools.product(METHODS[structure], SIZES if thorough else SIZES[:1])
+print(json.dumps({f"{TITLES[method]} {n:,}": measure(method, n) for method, n in cases}))

@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import simplax as sx
+from simplax import runtime
 from simplax.buckle import log_joint
+from simplax.inference.modes import summits
 from validation import heavy
 
 needs_data = pytest.mark.skipif(not heavy.DATA.exists(), reason="no data at ../shared/data")
@@ -61,6 +63,17 @@ def test_ml_mirrors_and_its_likelihood_is_scipys(skewed):
     assert_allclose(fit.predict()["estimate"], s1)
     assert light.status == "boundary" and "beta is weakly identified" in light.notes[0]
     assert_allclose(light.loglik, stats.norm.logpdf(normal, 0, normal.std()).sum(), 1e-6)
+
+
+@pytest.mark.slow
+def test_no_climb_is_lost_in_a_small_alpha():
+    model = sx.Model("y", family="stable")
+    samples = stats.levy_stable.rvs(1.5, 0.3, size=(40, 60), random_state=2)
+    outcomes = model.fit_many([{"y": y} for y in samples], "ml")._outcomes
+    _, targets, _ = next(outcomes.targets(np.arange(len(samples))))
+    for chunk in runtime.chunks(targets):
+        for summit in summits(chunk.load(targets), chunk.active, posterior=False):
+            assert (summit.values[np.isfinite(summit.peak.height), 2] > 0.5).all()
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The garlic paper's parameters, as functions of a fitted curve's own."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import equinox as eqx
@@ -8,9 +9,8 @@ import numpy as np
 from jaxtyping import Array
 from scipy.special import ndtri
 
-from simplax import intervals
+from simplax.assess import functions
 from simplax.curves import Sigmoid
-from simplax.diagnostics import summarize
 from simplax.families.links import POSITIVE
 from simplax.formula.coder import Coder
 from simplax.inference.profile import Requests, profile
@@ -40,29 +40,14 @@ def with_beta(own: np.ndarray, beta: np.ndarray) -> np.ndarray:
     return np.concatenate([own, np.stack([own[..., _ALPHA], beta, own[..., _GAMMA]], -1)], -1)
 
 
-@np.errstate(all="ignore")
 def beta_columns(outcomes: Outcomes, index: np.ndarray, level: float) -> dict[str, np.ndarray]:
     """From the draws, or by the delta method on the log scale."""
-    curve, found = (
-        outcomes.coder.derived,
-        {name: np.full(len(index), np.nan) for name in outcomes.columns},
-    )
-    assert curve is not None
-    if outcomes.bayesian:
-        for row, draws in enumerate(outcomes.draws[index]):
-            if draws is not None:
-                for name, value in (
-                    summarize(extended(outcomes.coder, draws)[-2], level)._asdict().items()
-                ):
-                    found[name][row] = value
-        return found
-    values = outcomes.columns["estimate"][index].T
-    size, beta = len(curve.parameters), extended(outcomes.coder, values)[-2]
-    slopes = np.array([0 * beta, values[2], values[1], *(1 / values[3:size])])
-    variance = np.einsum("jr,rjk,kr->r", slopes, outcomes.covariance[index, :size, :size], slopes)
-    sd = beta * np.sqrt(variance)
-    lower, upper = intervals.wald(beta, sd, POSITIVE, level)
-    return found | {"estimate": beta, "sd": sd, "lower": lower, "upper": upper}
+
+    def beta(parameters: Mapping[str, np.ndarray]) -> np.ndarray:
+        return extended(outcomes.coder, np.array([*parameters.values()]))[-2]
+
+    found = functions.columns({"beta": beta}, outcomes, index, level, scale=POSITIVE)
+    return {name: values[:, 0] for name, values in found.items()}
 
 
 class _LogBeta(Wrapper):

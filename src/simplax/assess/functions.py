@@ -15,12 +15,12 @@ _STEP = 1e-4
 """Of the delta method's central differences, in standard errors."""
 
 
-class Quantity(Protocol):
+class Function(Protocol):
     def __call__(self, parameters: Mapping[str, np.ndarray], /) -> Any:
         """Elementwise, from an array of values for each parameter's name."""
 
 
-Quantities = Mapping[str, Quantity]
+Quantities = Mapping[str, Function]
 
 
 class _Parameters(dict[str, np.ndarray]):
@@ -49,9 +49,15 @@ def apply(
 
 
 def columns(
-    quantities: Quantities, outcomes: Any, index: np.ndarray, level: float, hpd: bool = False
+    quantities: Quantities,
+    outcomes: Any,
+    index: np.ndarray,
+    level: float,
+    hpd: bool = False,
+    scale: intervals.Range = REAL,
 ) -> dict[str, Float[np.ndarray, "datasets quantities"]]:
-    """The summary columns for some data sets of any model's outcomes."""
+    """The summary columns for some data sets of any model's outcomes. `scale` is the range that
+    Wald intervals keep to."""
     level, names = probability("level", level), outcomes.names
     found = {name: np.full((len(index), len(quantities)), np.nan) for name in outcomes.columns}
     if outcomes.bayesian:
@@ -74,5 +80,5 @@ def columns(
         variance = np.einsum("qjr,rjk,qkr->rq", slopes, np.nan_to_num(covariance), slopes)
         variance[((slopes != 0) & np.isnan(sd)).any(axis=1).T] = np.nan
         value, error = apply(quantities, names, estimate).T, np.sqrt(variance)
-    lower, upper = intervals.wald(value, error, REAL, level)
+    lower, upper = intervals.wald(value, error, scale, level)
     return found | {"estimate": value, "sd": error, "lower": lower, "upper": upper}

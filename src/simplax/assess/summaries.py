@@ -1,22 +1,17 @@
 """The summary columns of fits, with each kind of interval, and their convergence tests."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from jaxtyping import Float
 
-from simplax import intervals, runtime
-from simplax.assess import derived, stationarity
+from simplax import intervals
+from simplax.assess import derived, profiles, stationarity
 from simplax.assess.bootstrap import bootstrap
 from simplax.assess.fitted import Fitted
 from simplax.assess.grouped import view_of
 from simplax.diagnostics import summarize
 from simplax.errors import USABLE, ModelError, check_names, number, probability
-from simplax.families.links import CORRELATION
 from simplax.inference.methods import DataCloning
-from simplax.inference.profile import Crossings, Requests, profile
-from simplax.model.layout import Layout
 from simplax.outcomes import Outcomes
 
 INTERVALS = {True: ("equal_tailed", "hpd"), False: ("wald", "profile", "bootstrap")}
@@ -29,7 +24,6 @@ INTERVAL_TITLES = {
     "bootstrap": "parametric bootstrap",
 }
 RESAMPLES = 1000
-_ROOTS = np.linspace(0.3, 3.3, 11)
 
 
 def interval_name(interval: str | None, bayesian: bool) -> str:
@@ -43,10 +37,8 @@ def columns(
 ) -> dict[str, np.ndarray]:
     """The summary columns of some data sets, each as (data sets, parameters)."""
     level, interval = probability("level", level), interval_name(interval, outcomes.bayesian)
-    result, coder = (
-        {name: values[index] for name, values in outcomes.columns.items()},
-        outcomes.coder,
-    )
+    coder = outcomes.coder
+    result = {name: values[index] for name, values in outcomes.columns.items()}
     if coder.derived:
         beta = derived.beta_columns(outcomes, index, level)
         result = {name: derived.with_beta(values, beta[name]) for name, values in result.items()}
@@ -58,14 +50,12 @@ def columns(
     sd[index] = result["sd"]
     if interval == "wald":
         own = outcomes.wald(index, level)
-        ends[:, index] = (
-            derived.with_beta(own, np.array([beta["lower"], beta["upper"]]))
-            if coder.derived
-            else own
-        )
+        if coder.derived:
+            own = derived.with_beta(own, np.array([beta["lower"], beta["upper"]]))
+        ends[:, index] = own
     elif interval == "profile":
         for some, targets, _ in outcomes.targets(usable):
-            own = _profile_ends(targets, level)
+            own = profiles.ends(targets, level)
             if coder.derived:
                 own = derived.with_beta(own, derived.beta_profile(targets, coder.derived, level))
             ends[:, some] = own
@@ -75,16 +65,7 @@ def columns(
             if outcomes.bayesian:
                 draws = derived.extended(coder, outcomes.draws[each].reshape(size, -1))
             else:
-                fitted = view_of(outcomes, each)
-                estimates, status = bootstrap(fitted, RESAMPLES, None)
-                draws = estimates[np.isin(status.astype(str), USABLE)].T
-                # Where an sd is 0 its correlations have no value, and so could have any.
-                for place in _correlations(fitted.layout):
-                    void = np.isnan(draws[place])
-                    draws[place, void] = np.resize([-1, 1], void.sum())
-                # At an edge, the refits vary only in where their searches happened to stop.
-                draws[fitted.run_off] = np.nan
-                draws = derived.extended(coder, draws)
+                draws = derived.extended(coder, _resampled(view_of(outcomes, each)))
                 # Where most resamples fail, the rest are no fair picture.
                 if draws.shape[1] < RESAMPLES / 2:
                     sd[each] = np.nan
@@ -95,74 +76,17 @@ def columns(
     return result | {"sd": sd[index], "lower": lower[index], "upper": upper[index]}
 
 
-def _profile(targets: Any, places: np.ndarray, roots: np.ndarray, tolerance: float) -> Crossings:
-    layout = targets.layout
-    scales = [layout.scales[place] for place in places]
-    lower, upper = np.array([(scale.lower, scale.upper) for scale in scales]).T
-    is_correlation = np.array([scale == CORRELATION for scale in scales])
-    is_sd = (places >= len(layout.owners)) & ~is_correlation
-    # A correlation is pulled past its end, which is how it gets there.
-    limit = np.sign(roots) * np.select([is_correlation, is_sd & (roots < 0)], [1.5, 0], np.inf)
-    found = profile(targets, Requests(places, roots, limit, 0.05 * is_correlation), tolerance)
-    return found._replace(value=np.clip(found.value, lower, upper))
-
-
-def _correlations(layout: Layout) -> dict[int, np.ndarray]:
-    """The place of each correlation, and those of its two sds."""
-    return {
-        place: where.start + np.array(pair)
-        for term, where in zip(layout.terms, layout.term_slices, strict=True)
-        for place, pair in enumerate(term.pairs, where.start + term.size)
-    }
-
-
-def _profile_ends(targets: Any, level: float) -> np.ndarray:
-    """As (2, data sets, parameters)."""
-    size, correlations = targets.layout.dimension, _correlations(targets.layout)
-    ends = np.empty((2, runtime.batch_size(targets), size))
-
-    def search(own: Any, places: np.ndarray) -> np.ndarray:
-        roots = ndtri((1 + level) / 2) * np.repeat([-1, 1], len(places))
-        return np.array(np.split(_profile(own, np.tile(places, 2), roots, 1e-6).value, 2, axis=1))
-
-    others = np.setdiff1d(np.arange(size), np.array([*correlations], int))
-    ends[..., others] = search(targets, others)
-    for place, sds in correlations.items():
-        # If an sd may be 0, then its correlations may be anything.
-        ends[..., place] = [[-1], [1]]
-        if (held := (ends[0][:, sds] != 0).all(axis=1)).any():
-            ends[:, held, place] = search(runtime.take(targets, held), np.array([place]))[..., 0]
-    return ends
-
-
-def profile_curves(fitted: Fitted, names: list[str]) -> pd.DataFrame:
-    """Each parameter's profile deviance, out to where a 99.9% interval ends."""
-    fitted.require(False, "A profile likelihood")
-    places = np.array([fitted.coder.names.index(name) for name in names], int)
-    correlations, reach = _correlations(fitted.layout), np.full(len(places), np.inf)
-    for row in np.flatnonzero(np.isin(places, [*correlations])):
-        # A correlation can cost no more than it does to set one of its sds to 0.
-        found = _profile(fitted.target, correlations[places[row]], -_ROOTS[[-1, -1]], 0.15)
-        reach[row] = np.where(found.value == 0, np.abs(found.root), np.inf).min()
-    roots = np.concatenate([-_ROOTS, _ROOTS])
-    value, root = np.full((2, len(places), len(roots)), np.nan)
-    rows, steps = np.nonzero(np.abs(roots) < reach[:, None])
-    if len(rows):
-        found = _profile(fitted.target, places[rows], roots[steps], 0.15)
-        value[rows, steps], root[rows, steps] = found.value[0], found.root[0]
-    void = np.isnan(fitted.estimate[places])
-    value[void, :2], root[void, :2] = (-1, 1), 0
-    tables = [
-        pd.DataFrame(
-            {
-                "parameter": name,
-                "value": [*value[row], fitted.estimate[place]],
-                "deviance": [*root[row] ** 2, 0],
-            }
-        ).sort_values("value")
-        for row, (name, place) in enumerate(zip(names, places, strict=True))
-    ]
-    return pd.concat(tables).dropna().drop_duplicates(["parameter", "value"], ignore_index=True)
+def _resampled(fitted: Fitted) -> Float[np.ndarray, "parameters resamples"]:
+    """The bootstrap's usable estimates."""
+    estimates, status = bootstrap(fitted, RESAMPLES, None)
+    draws = estimates[np.isin(status.astype(str), USABLE)].T
+    # Where an sd is 0 its correlations have no value, and so could have any.
+    for place in profiles.correlations_of(fitted.layout):
+        void = np.isnan(draws[place])
+        draws[place, void] = np.resize([-1, 1], void.sum())
+    # At an edge, the refits vary only in where their searches happened to stop.
+    draws[fitted.run_off] = np.nan
+    return draws
 
 
 def cloning(fitted: Fitted) -> pd.DataFrame:

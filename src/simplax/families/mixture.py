@@ -291,7 +291,7 @@ class Mixture(Family):
         }
         for applies in on_mass.values():
             low, high = jnp.where(applies, start, low), jnp.where(applies, start, high)
-        first = jnp.array(0), start, low, high, high - low, jnp.ones(low.shape, bool)
+        first: Any = jnp.array(0), start, low, high, high - low, jnp.ones(low.shape, bool)
         root = lax.while_loop(lambda state: state[5].any() & (state[0] < 300), step, first)[1]
         for end, applies in on_mass.items():
             root = jnp.where(applies, end, root)

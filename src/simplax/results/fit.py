@@ -14,6 +14,7 @@ from simplax.assess import (
     effects,
     evidence,
     mixtures,
+    profiles,
     residuals,
     simulation,
     summaries,
@@ -246,7 +247,7 @@ class Fit(BaseFit):
 
     def profile(self, parameters: str | Sequence[str] | None = None) -> pd.DataFrame:
         """Each parameter's profile deviance, at values out to the ends of a 99.9% interval."""
-        return summaries.profile_curves(self._fitted, self._fitted.chosen(parameters))
+        return profiles.curves(self._fitted, self._fitted.chosen(parameters))
 
     def bootstrap(
         self, resamples: int = summaries.RESAMPLES, *, seed: int | None = None

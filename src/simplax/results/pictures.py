@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import chdtri
 
-from simplax.assess import effects, mixtures, residuals, simulation, summaries
+from simplax.assess import effects, mixtures, profiles, residuals, simulation, summaries
 from simplax.assess.fitted import Fitted, check_size, predictors, some_rows
 from simplax.assess.grouped import require_groups
 from simplax.assess.predict import predict
@@ -306,7 +306,7 @@ class Pictures:
         """Each parameter's profile deviance, beside the parabola of its standard error."""
         fitted = self._fitted
         names = fitted.chosen(parameters)[: _MOST_PANELS if parameters is None else None]
-        curves, cut = summaries.profile_curves(fitted, names), probability("level", level)
+        curves, cut = profiles.curves(fitted, names), probability("level", level)
         figure, all_axes = panels.grid(len(names), 3.6, 2.6)
         for axes, name in zip(all_axes, names, strict=True):
             own = curves[(curves["parameter"] == name) & np.isfinite(curves["value"])]
