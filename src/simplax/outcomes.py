@@ -1,6 +1,6 @@
 """Running coded data sets through an engine: the one path of `fit`, `fit_many` and studies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +31,7 @@ def without_spare(groups: Groups, counts: np.ndarray, effects: np.ndarray) -> np
     return effects[np.concatenate([np.tile(np.arange(n) < real, q) for (q, n), real in pairs])]
 
 
-def require_method(coder: Coder, method: Method) -> None:
+def require_supported(coder: Coder, method: Method) -> None:
     """Refuse a method that this model does not have, before any work."""
     if method.precision == "float32" and (coder.layout.terms or coder.components):
         raise ModelError('Models with group terms and mixtures run only in precision="float64".')
@@ -44,24 +44,75 @@ def require_method(coder: Coder, method: Method) -> None:
         require_rule(coder.layout, Rule(method.integration, method.points))
 
 
-class Outcomes:
-    """The fits of many data sets, as arrays with one row for each. `run` fills them in."""
+class BaseOutcomes:
+    """The fits of many data sets under any model, as arrays with one row for each."""
+
+    def __init__(
+        self,
+        names: list[str],
+        scales: Sequence[intervals.Range],
+        method: Method,
+        count: int,
+        level: float,
+    ) -> None:
+        self.names, self._scales, self.method, self.level = names, scales, method, level
+        self.bayesian, size = isinstance(method, MCMC), len(names)
+        columns = Statistics._fields[:4] if isinstance(method, ML) else Statistics._fields
+        self.columns = {name: np.full((count, size), np.nan) for name in columns}
+        self.status = np.empty(count, object)
+        self.status[:] = Status.INVALID_DATA
+        self.reason, self.message = np.full(count, "", object), np.full(count, "", object)
+        """Why a status is not `ok`: in a few words, and in full where there is more to say."""
+        self.sampler = np.full(count, "", object)
+        self.draws = np.empty(count, object)
+        self.loglik = np.full(count, np.nan)
+        self.covariance = np.full((count, size, 0 if self.bayesian else size), np.nan)
+
+    @property
+    def estimated(self) -> np.ndarray:
+        """Whether each fit has estimates, be they good or not."""
+        return ~np.isnan(self.columns["estimate"]).all(axis=1)
+
+    def wald(self, index: np.ndarray, level: float) -> np.ndarray:
+        """The lower and the upper ends, for some of the data sets."""
+        estimate, sd = self.columns["estimate"][index], self.columns["sd"][index]
+        return intervals.wald_each(estimate, sd, self._scales, level)
+
+    def _record(
+        self, index: np.ndarray, found: inference.Posteriors | inference.Maxima | inference.Clonings
+    ) -> None:
+        """Keep what an engine found for some of the data sets."""
+        self.status[index], self.reason[index] = found.status, found.reason
+        if isinstance(found, inference.Maxima):
+            sd = np.sqrt(np.diagonal(found.covariance, axis1=1, axis2=2))
+            columns, self.loglik[index] = {"estimate": found.estimate, "sd": sd}, found.loglik
+        else:
+            columns = found.statistics._asdict()
+        for name, values in columns.items():
+            self.columns[name][index] = values
+        if isinstance(found, inference.Posteriors):
+            self.sampler[index], self.draws[index] = found.sampler, found.draws
+        else:
+            self.covariance[index] = found.covariance
+            ends = self.wald(index, self.level)
+            self.columns["lower"][index], self.columns["upper"][index] = ends
+
+    def _loglik_at_estimates(self, index: np.ndarray, targets: Any) -> np.ndarray:
+        values = self.columns["estimate"][index, :, None]
+        return inference.log_likelihood_at(targets, values).sum(axis=(1, 2))
+
+
+class Outcomes(BaseOutcomes):
+    """The fits of a model of formulas. `run` fills them in."""
 
     def __init__(
         self, datasets: Datasets, method: Method, streams: runtime.Streams, level: float = 0.95
     ) -> None:
-        self.datasets, self.method, self.streams, self.level = datasets, method, streams, level
-        self.coder, self.names = datasets.coder, datasets.coder.names
-        require_method(self.coder, method)
+        self.datasets, self.coder, self.streams = datasets, datasets.coder, streams
+        require_supported(self.coder, method)
         count, size = len(datasets.counts), len(self.coder.names)
-        self.bayesian = isinstance(method, MCMC)
-        names = Statistics._fields[:4] if isinstance(method, ML) else Statistics._fields
-        self.columns = {name: np.full((count, size), np.nan) for name in names}
-        self.status = np.empty(count, object)
-        self.status[:] = Status.INVALID_DATA
-        self.reason, self.message = datasets.reason.copy(), datasets.message.copy()
-        self.sampler = np.full(count, "", object)
-        self.draws = np.empty(count, object)
+        super().__init__(self.coder.names, self.coder.layout.scales, method, count, level)
+        self.reason[:], self.message[:] = datasets.reason, datasets.message
         self.effects = np.empty(count, object)
         """The draws of any group effects or, where k is unknown, of the components."""
         steps = len(method.clones) if isinstance(method, DataCloning) else 0
@@ -70,8 +121,6 @@ class Outcomes:
         self.modes = np.zeros(count, int)
         self.default_priors = np.full((count, 2, self.coder.stated.dimension), np.nan)
         """The mean and sd of each default prior, per unit of its uncentred column."""
-        self.loglik = np.full(count, np.nan)
-        self.covariance = np.full((count, size, size * (not self.bayesian)), np.nan)
         self.lost_priors: dict[str, str] = {}
         """In a fit from a file, the text of any priors that cannot be rebuilt from it."""
 
@@ -83,11 +132,6 @@ class Outcomes:
                 "only as a description. Fit the model again to use them."
             )
         return self.coder.priors
-
-    @property
-    def estimated(self) -> np.ndarray:
-        """Whether each fit has estimates, be they good or not."""
-        return ~np.isnan(self.columns["estimate"]).all(axis=1)
 
     def targets(
         self, index: np.ndarray, sampled: bool = False
@@ -127,9 +171,8 @@ class Outcomes:
     ) -> "Outcomes":
         datasets, method = self.datasets, self.method
         progress(float((datasets.counts == 0).sum()))
-        for index, targets, dependent in self.targets(
-            np.flatnonzero(datasets.counts), not isinstance(method, ML)
-        ):
+        sampled = not isinstance(method, ML)
+        for index, targets, dependent in self.targets(np.flatnonzero(datasets.counts), sampled):
             sound = ~dependent.any(axis=1)
             for dataset, parts in zip(index[~sound], dependent[~sound], strict=True):
                 self.reason[dataset] = "the columns are linearly dependent"
@@ -147,17 +190,10 @@ class Outcomes:
                 self._sample(index, targets, method, keep_effects, progress)
             else:
                 self._clone(index, targets, method, progress)
-        if not self.bayesian:
-            self.columns["lower"], self.columns["upper"] = self.wald(slice(None), self.level)
         estimates = self.columns["estimate"], self.covariance, self.draws
         found = edges.Findings(self.status, self.reason, self.message, *estimates)
-        edges.mark(datasets, found, not isinstance(method, ML))
+        edges.mark(datasets, found, with_priors=sampled)
         return self
-
-    def _record(self, index: np.ndarray, found: Any) -> None:
-        for name, values in found.statistics._asdict().items():
-            self.columns[name][index] = values
-        self.status[index], self.reason[index] = found.status, found.reason
 
     def _sample(
         self, index: np.ndarray, targets: Any, method: MCMC, keep: bool, progress: runtime.Progress
@@ -174,21 +210,25 @@ class Outcomes:
             progress=progress,
         )
         self._record(index, found)
-        self.sampler[index], self.modes[index] = found.sampler, found.modes
-        self.draws[index], self.effects[index] = found.draws, found.latent
+        self.modes[index], self.effects[index] = found.modes, found.latent
+        if coder.jumps:
+            self._finish_jumps(index)
+            return
         for number, effects in zip(index, found.latent, strict=True):
-            if effects is not None and not coder.jumps:
+            if effects is not None:
                 counts = self.datasets.membership.counts[:, number]
                 self.effects[number] = without_spare(targets.mixed.groups, counts, effects)
-        if coder.jumps:
-            for name in ("estimate", "lower", "upper"):
-                self.columns[name][index, -1] -= self.datasets.log_stretch[index]
-            for name in ("lower", "upper", "ess_tail", "rhat"):
-                self.columns[name][index, coder.indicators] = np.nan
-            errors = self.columns["mcse"][index, coder.indicators]
-            self.columns["mcse"][index, coder.indicators] = np.nan_to_num(errors)
-            for number in index:
-                self.draws[number][-1] -= self.datasets.log_stretch[number]
+
+    def _finish_jumps(self, index: np.ndarray) -> None:
+        """The last row is the log-likelihood. A P(k = j) has only a mean and its error."""
+        log_stretch, chances = self.datasets.log_stretch, self.coder.indicators
+        for name in ("estimate", "lower", "upper"):
+            self.columns[name][index, -1] -= log_stretch[index]
+        for number in index:
+            self.draws[number][-1] -= log_stretch[number]
+        for name in ("lower", "upper", "ess_tail", "rhat"):
+            self.columns[name][index, chances] = np.nan
+        self.columns["mcse"][index, chances] = np.nan_to_num(self.columns["mcse"][index, chances])
 
     def _clone(
         self, index: np.ndarray, targets: Any, method: DataCloning, progress: runtime.Progress
@@ -196,24 +236,20 @@ class Outcomes:
         tidy = {"tidy": sampling.tidying(targets)} if self.coder.components else {}
         found = inference.clone(targets, method, self.streams[index], progress=progress, **tidy)
         self._record(index, found)
-        self.covariance[index], self.cloned[index] = found.covariance, found.posterior_covariance
+        self.cloned[index] = found.posterior_covariance
         layout = self.coder.layout
         if layout.terms and layout.family.kinked and not has_grid(layout):
             return
         for some, plain, _ in self.targets(index):
-            values = self.columns["estimate"][some, :, None]
-            logs = inference.log_likelihood_at(plain, values).sum(axis=(1, 2))
+            logs = self._loglik_at_estimates(some, plain)
             self.loglik[some] = logs - self.datasets.log_stretch[some]
 
     def _maximize(self, index: np.ndarray, targets: Any, progress: runtime.Progress) -> None:
         found = inference.maximize(targets, precision=self.method.precision, progress=progress)
         if isinstance(targets, Marginal):
             self.settle_on_edges(found)
-        self.columns["estimate"][index] = found.estimate
-        self.columns["sd"][index] = np.sqrt(np.diagonal(found.covariance, axis1=1, axis2=2))
-        self.status[index], self.reason[index] = found.status, found.reason
-        self.covariance[index] = found.covariance
-        self.loglik[index] = found.loglik - self.datasets.log_stretch[index]
+        self._record(index, found)
+        self.loglik[index] -= self.datasets.log_stretch[index]
 
     def settle_on_edges(self, found: inference.Maxima) -> None:
         """Put an sd that has run to 0, or a correlation to -1 or 1, exactly there, and say so."""
@@ -235,11 +271,6 @@ class Outcomes:
                 said[whole] += f", and {names[place]} is -1 or 1"
                 covariance[void | whole, place] = covariance[void | whole, :, place] = np.nan
         found.reason[said != ""] = [text.removeprefix(", and ") for text in said if text]
-
-    def wald(self, rows: slice | np.ndarray, level: float) -> np.ndarray:
-        """The lower and the upper ends, for some of the data sets."""
-        estimate, sd = self.columns["estimate"][rows], self.columns["sd"][rows]
-        return intervals.wald_each(estimate, sd, self.coder.layout.scales, level)
 
 
 def _default_priors(targets: Any) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Running data sets of one shape through an engine, under a user's own model."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from jaxtyping import Array
@@ -15,6 +14,7 @@ from simplax.inference.ladder import Ladder
 from simplax.inference.methods import MCMC, ML, Method
 from simplax.model.outline import Outline
 from simplax.model.traced import Traced
+from simplax.outcomes import BaseOutcomes
 from simplax.programs import brief_program
 
 
@@ -34,8 +34,8 @@ def _outside(targets: Traced, active: Array) -> Array:
     return runtime.each(lambda own: own.terms(own.start(np.int64(0))).outside, active, targets)
 
 
-class CustomOutcomes:
-    """The fits, as arrays with one row for each. The names are those of `Outcomes`."""
+class CustomOutcomes(BaseOutcomes):
+    """The fits of a user's own model."""
 
     def __init__(
         self,
@@ -45,38 +45,25 @@ class CustomOutcomes:
         level: float,
         progress: runtime.Progress,
     ) -> None:
-        self.targets, self.method, self.level = targets, method, level
+        self.targets = targets
         self.outline: Outline = targets.outline
-        self.names, self.bayesian = self.outline.names, isinstance(method, MCMC)
-        count, self._rows = len(streams), sum(site.size for site in self.outline.observed)
-        self.sampler, self.draws = np.full(count, "", object), np.empty(count, object)
-        self.loglik, self.covariance = np.full(count, np.nan), np.empty((count, 0, 0))
-        found: Any
+        self._rows = sum(site.size for site in self.outline.observed)
+        scales = [site for site in self.outline.reported for _ in range(site.size)]
+        super().__init__(self.outline.names, scales, method, len(streams), level)
+        index = np.arange(len(streams))
         if isinstance(method, MCMC):
             ladder = Ladder(judged=_judged)
-            found = inference.sample(
+            posteriors = inference.sample(
                 targets, method, streams, level=level, ladder=ladder, progress=progress
             )
-            self.columns = found.statistics._asdict()
-            self.sampler, self.draws = found.sampler, found.draws
+            self._record(index, posteriors)
         elif isinstance(method, ML):
-            found = inference.maximize(targets, precision=method.precision, progress=progress)
-            sd = np.sqrt(np.diagonal(found.covariance, axis1=1, axis2=2))
-            self.columns, self.loglik = {"estimate": found.estimate, "sd": sd}, found.loglik
+            maxima = inference.maximize(targets, precision=method.precision, progress=progress)
+            self._record(index, maxima)
         else:
-            found = inference.clone(targets, method, streams, progress=progress)
-            self.columns = found.statistics._asdict()
-            at = self.columns["estimate"][..., None]
-            self.loglik = inference.log_likelihood_at(targets, at).sum(axis=(1, 2))
-        self.status, self.reason = found.status, found.reason
-        if not self.bayesian:
-            self.covariance = found.covariance
-            self.columns["lower"], self.columns["upper"] = self._wald(level)
+            self._record(index, inference.clone(targets, method, streams, progress=progress))
+            self.loglik = self._loglik_at_estimates(index, targets)
         self._blame_data()
-
-    @property
-    def estimated(self) -> np.ndarray:
-        return ~np.isnan(self.columns["estimate"]).all(axis=1)
 
     def _blame_data(self) -> None:
         """Where nothing could be estimated, say so if the data are at fault."""
@@ -95,20 +82,17 @@ class CustomOutcomes:
                 if faults:
                     self.status[number], self.reason[number] = Status.INVALID_DATA, faults[0]
 
-    def _wald(self, level: float, index: Any = slice(None)) -> np.ndarray:
-        ranges = (site for site in self.outline.reported for _ in range(site.size))
-        estimate, sd = self.columns["estimate"][index], self.columns["sd"][index]
-        return intervals.wald_each(estimate, sd, ranges, level)
-
     def summary(
         self, index: np.ndarray, level: float, interval: str | None
     ) -> dict[str, np.ndarray]:
         """The summary columns of some data sets, each as (data sets, parameters)."""
         level, interval = probability("level", level), require_interval(interval, self.bayesian)
         result = {name: values[index] for name, values in self.columns.items()}
-        if not self.bayesian:
-            result["lower"], result["upper"] = self._wald(level, index)
-        elif level != self.level or interval == "hpd":
+        if level == self.level and interval != "hpd":
+            return result
+        if interval == "wald":
+            result["lower"], result["upper"] = self.wald(index, level)
+        else:
             window = intervals.highest_density if interval == "hpd" else intervals.equal_tailed
             for row in np.flatnonzero(self.estimated[index]):
                 ordered = np.sort(self.draws[index[row]].reshape(len(self.names), -1), axis=1)
@@ -124,6 +108,7 @@ class CustomOutcomes:
         """Some data sets' criteria, which count every latent site's elements as parameters."""
         table = {name: np.full(len(index), np.nan) for name in names}
         size, rows = self.outline.dimension, self._rows
+        loo = any(name in criteria.LOO for name in names)
         for row in np.flatnonzero(self.estimated[index]):
             number = index[row]
             parts = np.array([[self.loglik[number]], *[[np.nan]] * 5])
@@ -131,7 +116,7 @@ class CustomOutcomes:
                 draws = self.draws[number].reshape(len(self.names), -1)
                 logs = self.log_likelihood(number, np.column_stack([draws.mean(axis=1), draws]))
                 ess = np.nanmean(self.columns["ess_bulk"][number])
-                parts = np.vstack([logs[:, 0], criteria.over_draws(logs[:, 1:].copy(), ess, True)])
+                parts = np.vstack([logs[:, 0], criteria.over_draws(logs[:, 1:].copy(), ess, loo)])
             for name in names:
                 table[name][row] = criteria.Pointwise(*parts).terms(name, size, rows)[0].sum()
         return table

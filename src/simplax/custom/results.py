@@ -11,6 +11,7 @@ from simplax.custom.outcomes import CustomOutcomes, require_criteria
 from simplax.errors import DataError
 from simplax.model.outline import split
 from simplax.report import tables
+from simplax.results import description
 from simplax.results.base import BaseFit, BaseFits, Columns
 
 if TYPE_CHECKING:
@@ -23,9 +24,8 @@ class CustomFit(BaseFit):
     _outcomes: CustomOutcomes
 
     def _columns(self, level: float, interval: str | None) -> Columns:
-        return self._outcomes.names, self._outcomes.summary(
-            np.array([self._index]), level, interval
-        )
+        index = np.array([self._index])
+        return self._outcomes.names, self._outcomes.summary(index, level, interval)
 
     def _draws(self) -> np.ndarray:
         if (draws := self._outcomes.draws[self._index]) is None:
@@ -57,15 +57,9 @@ class CustomFit(BaseFit):
         return from_dict({name: group for name, group in groups.items() if group})
 
     def _report(self) -> tables.FitReport:
-        method = (
-            f"{self.method.name.upper()}, log-likelihood {self._outcomes.loglik[self._index]:.3f}"
-        )
-        if self.sampler:
-            _, chains, draws = self._draws().shape
-            method = f"MCMC ({self.sampler}), {chains} chains of {draws} draws, seed {self.seed}"
-        status = f"{self.status}: {self.reason}" if self.reason else str(self.status)
-        facts = {"Method": method + ", in float32" * (self.method.precision == "float32")}
-        return tables.FitReport(facts | {"Status": status}, self.summary(), {}, [])
+        title = self.method.name.upper()
+        facts = description.run_facts(self._outcomes, self._index, self.seed, title)
+        return tables.FitReport(facts, self.summary(), {}, [])
 
 
 class CustomFits(BaseFits[CustomFit]):

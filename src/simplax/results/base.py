@@ -12,6 +12,7 @@ import pandas as pd
 from simplax.assess import functions
 from simplax.assess.summaries import interval_name
 from simplax.errors import FitWarning, Status, check_names, listed
+from simplax.outcomes import BaseOutcomes
 from simplax.report import tables
 from simplax.results import description
 
@@ -20,12 +21,12 @@ Columns = tuple[list[str], dict[str, np.ndarray]]
 
 
 class BaseFit(abc.ABC):
-    def __init__(self, outcomes: Any, index: int, seed: int) -> None:
+    def __init__(self, outcomes: BaseOutcomes, index: int, seed: int) -> None:
         self._outcomes, self._index = outcomes, index
         self.method = outcomes.method
         self.seed = seed
         self.status: Status = outcomes.status[index]
-        self.reason: str = outcomes.reason[index]
+        self.reason: str = outcomes.message[index] or outcomes.reason[index]
         """Why the status is not `ok`."""
         self.sampler: str | None = outcomes.sampler[index] or None
         """The rung of the ladder that made the draws."""
@@ -95,7 +96,7 @@ class BaseFit(abc.ABC):
 
 def _derived(
     quantities: functions.Quantities,
-    outcomes: Any,
+    outcomes: BaseOutcomes,
     index: np.ndarray,
     level: float,
     interval: str | None,

@@ -13,13 +13,13 @@ from simplax.families.links import POSITIVE, Scale
 from simplax.formula.coder import Coder
 from simplax.formula.components import indexed
 from simplax.formula.group_priors import TermNames
-from simplax.inference.methods import ML
+from simplax.inference.methods import ML, DataCloning
 from simplax.mixture.collapse import COLLAPSE
 from simplax.mixture.priors import RATE_SHAPE, SHAPE
 from simplax.model.covariance import CONCENTRATION
 from simplax.model.layout import Part
 from simplax.model.priors import Prior
-from simplax.outcomes import Outcomes
+from simplax.outcomes import BaseOutcomes, Outcomes
 
 _REMEDIES = {
     Status.UNCONVERGED: "Do not use these estimates. A simpler model or firmer priors may help.",
@@ -46,14 +46,44 @@ def warning(status: Status, reason: str, bayesian: bool) -> str:
     return f"The fit is {status}: {reason}. {remedy}"
 
 
+def _link(part: Part, masses: int) -> str:
+    name = part.parameter.name
+    if name == "weight":
+        return "log odds of each weight against the first"
+    if part.parameter.meaning == "odds" and masses != 1:
+        return f"log odds of {name} against the interior"
+    return f"{part.link.name}({name})"
+
+
+def _method_title(outcomes: Outcomes, index: int, seed: int) -> str:
+    coder, method = outcomes.coder, outcomes.method
+    if isinstance(method, DataCloning):
+        run = ~np.isnan(outcomes.cloned[index, :, 0, 0])
+        return f"data cloning, {np.max(method.clones * run)} clones, seed {seed}"
+    if isinstance(method, ML):
+        gridded = coder.components or coder.specification.family.kinked
+        rule = f" ({'grid' if gridded else method.integration})" if coder.effects else ""
+        return f"maximum likelihood{rule}"
+    return "MCMC"
+
+
+def run_facts(outcomes: BaseOutcomes, index: int, seed: int, title: str) -> dict[str, str]:
+    """How any model was fitted, by the method of this `title`, and how that ended."""
+    precision, result = ", in float32" * (outcomes.method.precision == "float32"), {}
+    if sampler := outcomes.sampler[index]:
+        _, chains, draws = outcomes.draws[index].shape
+        run = f"{chains} chains of {draws} draws, seed {seed}"
+        result["Method"] = f"{title} ({sampler}), {run}{precision}"
+    elif not outcomes.bayesian:
+        result["Method"] = f"{title}, log-likelihood {outcomes.loglik[index]:.3f}{precision}"
+    status, reason = outcomes.status[index], outcomes.message[index] or outcomes.reason[index]
+    return result | {"Status": f"{status}: {reason}" if reason else str(status)}
+
+
 def facts(outcomes: Outcomes, index: int, seed: int) -> dict[str, str]:
     specification = outcomes.coder.specification
     links = [
-        "log odds of each weight against the first"
-        if part.parameter.name == "weight"
-        else f"{part.link.name}({part.parameter.name})"
-        if part.parameter.meaning != "odds" or len(specification.family.masses) == 1
-        else f"log odds of {part.parameter.name} against the interior"
+        _link(part, len(specification.family.masses))
         for part in outcomes.coder.stated.parts
         if part.size and not part.constant
     ]
@@ -62,31 +92,13 @@ def facts(outcomes: Outcomes, index: int, seed: int) -> dict[str, str]:
         "Formula": "; ".join(specification.formulas),
         "Rows": str(outcomes.datasets.counts[index]),
     }
-    membership, method = outcomes.datasets.membership, outcomes.method
+    membership = outcomes.datasets.membership
     if sizes := list(zip(outcomes.coder.effects, membership.counts[:, index], strict=True)):
         crossed = ", crossed" if membership.crossed else ", nested" * (len(sizes) > 1)
         result["Groups"] = ", ".join(f"{name} ({count})" for name, count in sizes) + crossed
     if specification.bounds != (0, 1):
         result["Bounds"] = "{:g} to {:g}".format(*specification.bounds)
-    if sampler := outcomes.sampler[index]:
-        _, chains, draws = outcomes.draws[index].shape
-        result["Method"] = f"MCMC ({sampler}), {chains} chains of {draws} draws, seed {seed}"
-    elif not outcomes.bayesian:
-        if isinstance(method, ML):
-            rule = (
-                "grid"
-                if outcomes.coder.components or specification.family.kinked
-                else method.integration
-            )
-            name = "maximum likelihood" + f" ({rule})" * bool(sizes)
-        else:
-            run = ~np.isnan(outcomes.cloned[index, :, 0, 0])
-            name = f"data cloning, {np.max(method.clones * run)} clones, seed {seed}"  # type: ignore[union-attr]
-        result["Method"] = f"{name}, log-likelihood {outcomes.loglik[index]:.3f}"
-    if method.precision == "float32" and "Method" in result:
-        result["Method"] += ", in float32"
-    status, reason = outcomes.status[index], outcomes.message[index] or outcomes.reason[index]
-    return result | {"Status": f"{status}: {reason}" if reason else str(status)}
+    return result | run_facts(outcomes, index, seed, _method_title(outcomes, index, seed))
 
 
 def _given(prior: Prior, scale: Scale) -> str:
@@ -205,7 +217,7 @@ def notes(outcomes: Outcomes, index: int) -> list[str]:
                 f"{outcomes.coder.names[place]} is {chance:.2f}, and no larger k is allowed, "
                 "so the limit shapes the posterior. Raise it, or give k a prior that falls."
             )
-    if outcomes.draws[index] is not None and not outcomes.coder.jumps:
+    elif outcomes.draws[index] is not None:
         found += _piles(outcomes.coder, outcomes.draws[index])
     if isinstance(specification.errors, Stable) and outcomes.estimated[index]:
         found += _stable_notes(outcomes, index)

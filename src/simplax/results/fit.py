@@ -49,7 +49,6 @@ class Fit(BaseFit):
     def __init__(self, outcomes: Outcomes, index: int, seed: int) -> None:
         super().__init__(outcomes, index, seed)
         self._coder = outcomes.coder
-        self.reason = outcomes.message[index] or self.reason
         self.nobs = int(outcomes.datasets.counts[index])
 
     @cached_property

@@ -54,10 +54,9 @@ class Fits(BaseFits[Fit]):
         whose square is to be inverse gamma, "GammaPrecision". Only `ok` fits count. `leave_out`
         is the label, or a list of them, of the data that the priors will be used on.
         """
-        left = (
-            [] if leave_out is None else leave_out if isinstance(leave_out, list) else [leave_out]
-        )
+        if not isinstance(leave_out, list):
+            leave_out = [] if leave_out is None else [leave_out]
         kept = self._outcomes.status == Status.OK
-        kept[[self[label]._index for label in left]] = False
+        kept[[self[label]._index for label in leave_out]] = False
         found = summaries.columns(self._outcomes, np.flatnonzero(kept), self._outcomes.level, None)
         return match(pd.DataFrame(found["estimate"], columns=self._outcomes.coder.reported), laws)

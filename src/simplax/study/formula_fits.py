@@ -11,7 +11,7 @@ from simplax.formula import checks
 from simplax.formula.datasets import Datasets
 from simplax.formula.specification import Specification
 from simplax.inference.methods import MCMC, ML, Method, as_method
-from simplax.outcomes import Outcomes, require_method
+from simplax.outcomes import Outcomes, require_supported
 from simplax.results.fit import Fit
 from simplax.study.analysis import SCORING, Analysis, Estimates, Setup, labels
 from simplax.study.inheritance import inherited
@@ -82,7 +82,7 @@ class FormulaAnalysis(Analysis):
         self.coder = coder = truth.code(
             specification, self.method if isinstance(self.method, ML) else None
         )
-        require_method(coder, self.method)
+        require_supported(coder, self.method)
         if setup.criteria:
             criteria.chosen(setup.criteria, bayesian, coder.jumps)
         if not isinstance(self.method, ML):
