@@ -12,6 +12,7 @@ from unittest import mock
 import simplax as sx
 from benchmarks import workloads
 from simplax.study.store import Store
+from simplax.study.writing import WritableStore
 
 W1 = {"formula": "y", "family": "llogistic", "n": 100, "values": {"mu": 0.2, "phi": 2}}
 W1_PRIORS = {"mu": "Uniform(0, 1)", "phi": "Gamma(0.001, 0.001)"}
@@ -32,7 +33,7 @@ def seconds(truth, fit, count, **options):
 
 def store(count):
     """Also the shares of the time that go to writing the store, and to reading it."""
-    spent, write, rows = Counter(), Store.write, Store.rows
+    spent, write, rows = Counter(), WritableStore.write, Store.rows
 
     @contextlib.contextmanager
     def charged(name):
@@ -49,7 +50,8 @@ def store(count):
                 return
             yield batch
 
-    with mock.patch.multiple(Store, write=charged("writing")(write), rows=read):
+    writing = mock.patch.object(WritableStore, "write", charged("writing")(write))
+    with writing, mock.patch.object(Store, "rows", read):
         total = seconds(W1, {"method": "ml"}, count)
     return total, spent["writing"] / total, spent["reading"] / total
 

@@ -18,7 +18,7 @@ from pandas.testing import assert_frame_equal
 
 import simplax as sx
 from simplax.cli import main
-from simplax.study import store
+from simplax.study import writing
 
 SAVED = Path(__file__).with_name("saved")
 TRUTH = {"formula": "y ~ x", "family": "beta", "n": 30, "covariates": {"x": "Normal(0, 1)"}}
@@ -144,8 +144,29 @@ def test_damaged_files_are_named_and_remade(whole, stored, capsys):
     assert_same(stored, whole)
 
 
+def test_status_counts_only_the_failures_among_the_planned(tmp_path):
+    def generator(rng, n, values):
+        return {"y": rng.normal(size=n)}
+
+    def estimator(data):
+        return {"centre": data["y"][0] if data["y"][1] > -1 else np.nan}
+
+    own = {"seed": 1, "replicates": 400, "truth": {"generator": generator, "n": 2}}
+    own["fits"] = {"first": {"estimator": estimator}}
+    rows = sx.Study(**own).run(tmp_path).replicates()
+    status = sx.Study(**own, until={"mean": 1}).run(tmp_path).status()
+    failed = len(rows.query("replicate < 200 and status != 'ok'"))
+    assert status[["planned", "done", "failed"]].to_numpy().tolist() == [[200, 200, failed]]
+
+
+@pytest.mark.slow
+def test_status_does_not_load_jax():
+    code = "import sys; from simplax.cli import main; sys.exit(main() or 'jax' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, "status", SAVED / "format2"], check=True)
+
+
 def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, capsys):
-    write, room = store.pq.write_table, [1]
+    write, room = writing.pq.write_table, [1]
 
     def full(table, path, **options):
         if not room:
@@ -156,7 +177,7 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, capsys):
 
     command = ["study", str(SAVED / "study.toml"), "--out", str(tmp_path)]
     with monkeypatch.context() as patch:
-        patch.setattr(store.pq, "write_table", full)
+        patch.setattr(writing.pq, "write_table", full)
         assert main(command) == 2
     message = capsys.readouterr().err
     assert "No space left on device" in message and "same command" in message
@@ -167,7 +188,9 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, capsys):
 
 def test_a_second_run_of_the_same_work_is_turned_away(stored):
     before = (stored / "manifest.json").read_bytes()
-    first = store.Store.for_run(stored, study()._definition(), study()._arguments, "shard-1-of-1")
+    first = writing.WritableStore.for_run(
+        stored, study()._definition(), study()._arguments, "shard-1-of-1"
+    )
     with first, pytest.raises(sx.ModelError, match="Another run"):
         study(replicates=200).run(stored)
     assert (stored / "manifest.json").read_bytes() == before

@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from simplax import runtime
 from simplax.assess import functions
-from simplax.diagnostics import Statistics
 from simplax.errors import ModelError, check_names, number, to_table, unknown
 from simplax.inference.methods import Method
+from simplax.outcomes import BaseOutcomes
 from simplax.study.own_truths import OwnTruth
 from simplax.study.sample import Sample
 from simplax.study.settings import Settings, section
+from simplax.study.store import STATISTICS
 from simplax.study.truth import Truth
 
 SCORING = ("targets", "null")
@@ -97,7 +98,9 @@ class Analysis(abc.ABC):
             return values[target]
         return number(f"targets.{name}", target)
 
-    def _with_derived(self, outcomes: Any, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def _with_derived(
+        self, outcomes: BaseOutcomes, columns: dict[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
         if not self._derived:
             return columns
         index, hpd = np.arange(len(outcomes.status)), self.interval == "hpd"
@@ -126,11 +129,11 @@ class Analysis(abc.ABC):
                 "fit": pa.repeat(self.name, len(owner)),
                 "replicate": replicates[owner],
                 "parameter": pa.array(self.names).take(place),
-                **{name: columns.get(name, absent).ravel() for name in Statistics._fields},
+                **{name: columns.get(name, absent).ravel() for name in STATISTICS},
                 **{name: pa.array(values).take(owner) for name, values in each.items()},
             }
         )
 
 
-def labels(outcomes: Any) -> dict[str, np.ndarray]:
+def labels(outcomes: BaseOutcomes) -> dict[str, np.ndarray]:
     return {name: getattr(outcomes, name) for name in ("status", "reason", "sampler")}

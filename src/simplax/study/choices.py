@@ -5,16 +5,16 @@ import re
 import numpy as np
 import pandas as pd
 
-from simplax.assess.criteria import CRITERIA
 from simplax.study import scoring
 from simplax.study.measures import Moments
-from simplax.study.scoring import Condition
-from simplax.study.store import Store
+from simplax.study.store import Store, StoredCondition
 
 CHANCE = re.compile(r"P\(k=(\d+)\)")
 
 
-def selection(store: Store, condition: Condition) -> pd.DataFrame:
+def selection(store: Store, condition: StoredCondition) -> pd.DataFrame:
+    from simplax.assess.criteria import CRITERIA  # It loads JAX, which no other table needs.
+
     names, fits = store.manifest["study"]["criteria"], list(condition["fits"])
     signs = np.array([1 if CRITERIA[name].higher_is_better else -1 for name in names])
     wins, used = np.zeros((len(fits), len(names))), np.zeros(len(names), int)
@@ -38,7 +38,7 @@ def selection(store: Store, condition: Condition) -> pd.DataFrame:
     )
 
 
-def jumping(condition: Condition) -> dict[str, dict[int, int]]:
+def jumping(condition: StoredCondition) -> dict[str, dict[int, int]]:
     """For each fit with an unknown k, the place among its parameters of each k's probability."""
     found = {
         name: {
@@ -51,7 +51,7 @@ def jumping(condition: Condition) -> dict[str, dict[int, int]]:
     return {name: places for name, places in found.items() if places}
 
 
-def components(store: Store, condition: Condition) -> pd.DataFrame:
+def components(store: Store, condition: StoredCondition) -> pd.DataFrame:
     tables = []
     for fit, places in jumping(condition).items():
         moments = Moments(2, len(places))

@@ -10,7 +10,6 @@ import pandas as pd
 from simplax import intervals, runtime
 from simplax.custom.outcomes import require_criteria, require_interval
 from simplax.custom.results import CustomFit
-from simplax.diagnostics import Statistics
 from simplax.errors import ModelError, Status, check_names
 from simplax.families.links import REAL
 from simplax.formula import frames
@@ -19,8 +18,9 @@ from simplax.study.analysis import SCORING, Analysis, Estimates, Setup, labels
 from simplax.study.own_truths import TRIED, as_model, users_turn
 from simplax.study.sample import Sample
 from simplax.study.settings import Settings, check_keys, named
+from simplax.study.store import STATISTICS
 
-_COLUMNS = list(Statistics._fields[:4])
+_COLUMNS = list(STATISTICS[:4])
 
 
 class ModelAnalysis(Analysis):
@@ -77,7 +77,7 @@ class Estimator(Protocol):
 def _as_table(result: Any) -> dict[str, np.ndarray]:
     """For each name, the `_COLUMNS`."""
     if isinstance(result, pd.DataFrame):
-        check_names("column of an estimator's table", result.columns, Statistics._fields)
+        check_names("column of an estimator's table", result.columns, STATISTICS)
         rows = result.reindex(columns=_COLUMNS).to_numpy(float)
         return dict(zip(map(str, result.index), rows, strict=True))
     if isinstance(result, Mapping | pd.Series):
@@ -156,10 +156,8 @@ class EstimatorAnalysis(Analysis):
                     reason[place] = "an estimate is missing or not finite"
             progress(1)
         estimate, sd = values[..., 0], values[..., 1]
-        given, wald = (
-            np.moveaxis(values[..., 2:], -1, 0),
-            intervals.wald(estimate, sd, REAL, self.setup.level),
-        )
+        given = np.moveaxis(values[..., 2:], -1, 0)
+        wald = intervals.wald(estimate, sd, REAL, self.setup.level)
         ends = np.where(np.isnan(given).all(axis=0), wald, given)
         status = np.where(reason == "", Status.OK.value, Status.UNCONVERGED.value)
         each = {"status": status, "reason": reason, "sampler": np.full(len(reason), "")}

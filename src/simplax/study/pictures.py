@@ -10,7 +10,6 @@ from simplax.errors import ModelError, check_names
 from simplax.report import overview, study_plots
 from simplax.study import power, scoring
 from simplax.study.measures import MEASURES
-from simplax.study.settings import shown
 
 if TYPE_CHECKING:
     from simplax.study.results import StudyResults
@@ -55,23 +54,20 @@ class Pictures:
             sum(len(fit["parameters"]) for fit in each["fits"].values()) for each in conditions
         ]
         owner = np.repeat(np.arange(len(conditions)), sizes)
-        rows = self._summary[
-            (self._summary["parameter"] == parameter) & self._summary["coverage"].notna()
-        ]
-        worst = rows.loc[
-            (rows["coverage"] - self._level).abs().nlargest(study_plots.MOST_ZIPS).index
-        ]
+        rows = self._summary[self._summary["parameter"] == parameter].dropna(subset="coverage")
+        farthest = (rows["coverage"] - self._level).abs().nlargest(study_plots.MOST_ZIPS)
+        worst = rows.loc[farthest.index].sort_index()
         cells = {}
-        for number, own in worst.sort_index().groupby(owner[worst.index.sort_values()]):
+        for number, own in worst.groupby(owner[worst.index]):
             condition = conditions[number]
+            settings = [f"{key} = {value}" for key, value in condition["grid"].items()]
             used = scoring.used(store, condition)
             for fit, truth in zip(own["fit"], own["truth"], strict=True):
                 place = scoring.names(condition["fits"][fit]).index(parameter)
                 ends = {
                     key: used[fit][key][place] - truth for key in ("lower", "estimate", "upper")
                 }
-                title = ", ".join([fit, *[shown(condition["grid"])] * bool(self._grid)])
-                cells[title] = pd.DataFrame(ends)
+                cells[", ".join([fit, *settings])] = pd.DataFrame(ends)
         title = f"Intervals for {parameter}"
         if len(worst) < len(rows):
             title += f": the {len(worst)} of {len(rows)} cells whose coverage is farthest off"

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from simplax.diagnostics import Statistics
 from simplax.errors import ModelError, check_names, probability
 from simplax.report import tables
 from simplax.report.files import write_table
 from simplax.study import choices, power, scoring, stopping
 from simplax.study.measures import MEASURES
-from simplax.study.scoring import Condition, Measure
-from simplax.study.store import Store
+from simplax.study.scoring import Measure
+from simplax.study.store import STATISTICS, Store, StoredCondition
 
 if TYPE_CHECKING:
     from simplax.study.pictures import Pictures
@@ -48,6 +47,7 @@ class StudyResults:
         self._store = Store(self.folder)
         self._study = self._store.manifest["study"]
         self._summaries: dict[bool, pd.DataFrame] = {}
+        self._status: pd.DataFrame | None = None
         self._keep_alive: object = None
 
     @property
@@ -62,7 +62,9 @@ class StudyResults:
         """Each set of library versions and devices that has made some of the replicates."""
         return pd.DataFrame(self._store.manifest["environments"])
 
-    def _by_condition(self, table: Callable[[Store, Condition], pd.DataFrame]) -> pd.DataFrame:
+    def _by_condition(
+        self, table: Callable[[Store, StoredCondition], pd.DataFrame]
+    ) -> pd.DataFrame:
         known = len(self._store.damaged)
         parts = [table(self._store, each) for each in self._study["conditions"]]
         for path in list(self._store.damaged)[known:]:
@@ -79,31 +81,18 @@ class StudyResults:
         """By condition, numbered from 0, and by fit: the replicates planned, done and failed."""
         numbers = {each["id"]: row for row, each in enumerate(self._study["conditions"])}
 
-        def counts(store: Store, condition: Condition) -> pd.DataFrame:
-            done = store.done(condition, self._study["replicates"])
-            planned, failed = (
-                stopping.wanted(store, condition, done),
-                scoring.tallies(store, condition),
-            )
-            return pd.DataFrame(
-                {
-                    "condition": numbers[condition["id"]],
-                    "fit": list(done),
-                    "planned": planned,
-                    "done": [own[:planned].sum() for own in done.values()],
-                    "failed": [tally.failures.total() for tally in failed.values()],
-                }
-            )
+        def counts(store: Store, condition: StoredCondition) -> pd.DataFrame:
+            table = scoring.progress(store, condition, stopping.wanted(store, condition))
+            return table.assign(condition=numbers[condition["id"]])
 
-        table = self._by_condition(counts)
-        return table[["condition", *table.columns.drop("condition")]]
+        if self._status is None:
+            self._status = self._by_condition(counts)
+        return self._status[["condition", *self._status.columns.drop("condition")]].copy()
 
     @property
     def finished(self) -> bool:
-        if "until" in self._study:
-            status = self.status()
-            return bool((status["done"] == status["planned"]).all())
-        return bool((self.summary()["replicates"] >= self._study["replicates"]).all())
+        status = self.status()
+        return bool((status["done"] == status["planned"]).all())
 
     def summary(self, common: bool = False) -> pd.DataFrame:
         """One row for each condition, fit and parameter, with each measure's Monte Carlo error.
@@ -161,10 +150,10 @@ class StudyResults:
         """Every fit's summary: one row for each condition, fit, replicate and parameter."""
         names = self._study.get("criteria", [])
         doubtful = ["high_pareto_k"] * any("loo" in name for name in names)
-        columns = ["condition", "replicate", "parameter", *Statistics._fields]
+        columns = ["condition", "replicate", "parameter", *STATISTICS]
         columns += ["status", "reason", "sampler", *names, *doubtful]
 
-        def stored(store: Store, condition: Condition) -> pd.DataFrame:
+        def stored(store: Store, condition: StoredCondition) -> pd.DataFrame:
             parts: dict[str, list[pd.DataFrame]] = {name: [] for name in condition["fits"]}
             for batch in store.rows(condition, columns):
                 for name, rows in batch.items():

@@ -15,6 +15,7 @@ from simplax.report.progress import progress_bar, say
 from simplax.study import manifest, stopping
 from simplax.study.plan import Plan, Task
 from simplax.study.store import Store
+from simplax.study.writing import WritableStore
 
 
 class Shard(NamedTuple):
@@ -84,7 +85,7 @@ def _missing(plan: Plan, store: Store, executor: Executor, shard: Shard, most: i
     study, lacking = store.manifest["study"], []
     for row, condition in enumerate(study["conditions"]):
         done = store.done(condition, study["replicates"])
-        wanted = shard.of_first(min(most, stopping.wanted(store, condition, done)))
+        wanted = shard.of_first(min(most, stopping.wanted(store, condition)))
         if not all(own[wanted.start : wanted.stop].all() for own in done.values()):
             batch = plan[row].batch(executor.accelerators())
             lacking += [Task(row, *gap) for gap in _gaps(done, wanted, batch)]
@@ -97,7 +98,9 @@ def _missing(plan: Plan, store: Store, executor: Executor, shard: Shard, most: i
     )
 
 
-def fill(plan: Plan, store: Store, executor: Executor, shard: Shard, most: int, show: bool) -> None:
+def fill(
+    plan: Plan, store: WritableStore, executor: Executor, shard: Shard, most: int, show: bool
+) -> None:
     """Run until the store holds this shard. With a stopping rule, that takes several rounds."""
     study = store.manifest["study"]
 

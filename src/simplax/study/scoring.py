@@ -6,13 +6,10 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from simplax.diagnostics import Statistics
 from simplax.errors import USABLE, ModelError
 from simplax.study.measures import Paired, Tally
-from simplax.study.store import Rows, Store
+from simplax.study.store import STATISTICS, Rows, Store, StoredCondition
 
-Condition = dict[str, Any]
-"""As the manifest holds it."""
 _ESTIMATES = ("estimate", "lower", "upper")
 _RESAMPLES = 200
 
@@ -43,8 +40,20 @@ def names(fit: Mapping[str, Any]) -> list[str]:
     return [each["name"] for each in fit["parameters"]]
 
 
+def progress(store: Store, condition: StoredCondition, planned: int) -> pd.DataFrame:
+    """For each fit, how many of the planned replicates are done, and how many of those failed."""
+    done, failed = np.zeros((2, len(condition["fits"])), int)
+    for batch in store.rows(condition, ["status"]):
+        for place, rows in enumerate(batch.values()):
+            counted = rows["replicate"][0] < planned
+            done[place] += counted.sum()
+            failed[place] += (counted & ~usable(rows)).sum()
+    fits = list(condition["fits"])
+    return pd.DataFrame({"fit": fits, "planned": planned, "done": done, "failed": failed})
+
+
 def tallies(
-    store: Store, condition: Condition, common: bool = False, first: float = np.inf
+    store: Store, condition: StoredCondition, common: bool = False, first: float = np.inf
 ) -> dict[str, Tally]:
     """For each fit, over the `first` replicates."""
     found = {name: Tally(*references(fit)) for name, fit in condition["fits"].items()}
@@ -60,7 +69,7 @@ def tallies(
 
 
 def summary(
-    store: Store, condition: Condition, common: bool, measures: Mapping[str, Measure]
+    store: Store, condition: StoredCondition, common: bool, measures: Mapping[str, Measure]
 ) -> pd.DataFrame:
     own = _own_measures(store, condition, common, measures) if measures else {}
     tables = [
@@ -82,28 +91,26 @@ def summary(
     return pd.concat(tables)
 
 
-def used(store: Store, condition: Condition, common: bool = False) -> dict[str, Rows]:
+def used(store: Store, condition: StoredCondition, common: bool = False) -> dict[str, Rows]:
     """Every used replicate's summary columns, by fit."""
-    columns = ["replicate", *Statistics._fields]
-    parts: dict[str, list[Rows]] = {name: [] for name in condition["fits"]}
+    columns = ["replicate", *STATISTICS]
+    parts = {
+        name: [dict.fromkeys(columns, np.empty((len(fit["parameters"]), 0), int))]
+        for name, fit in condition["fits"].items()
+    }
     for batch in store.rows(condition, [*columns, "status"]):
         everywhere = shared(batch) if common else {}
         for name, rows in batch.items():
             kept = everywhere.get(name, usable(rows))
             parts[name].append({key: rows[key][:, kept] for key in columns})
     return {
-        name: {
-            key: np.hstack(
-                [np.empty((len(fit["parameters"]), 0), int), *(p[key] for p in parts[name])]
-            )
-            for key in columns
-        }
-        for name, fit in condition["fits"].items()
+        name: {key: np.hstack([rows[key] for rows in own]) for key in columns}
+        for name, own in parts.items()
     }
 
 
 def _own_measures(
-    store: Store, condition: Condition, common: bool, measures: Mapping[str, Measure]
+    store: Store, condition: StoredCondition, common: bool, measures: Mapping[str, Measure]
 ) -> dict[str, dict[str, np.ndarray]]:
     found: dict[str, dict[str, np.ndarray]] = {}
     for name, rows in used(store, condition, common).items():
@@ -133,37 +140,33 @@ def _measured(label: str, measure: Measure, table: pd.DataFrame) -> tuple[float,
             f"The measure {label!r} gave the shape {value.shape} for {len(table)} replicates. "
             "Return one number, or one for each replicate."
         )
+    if not np.isfinite(value):
+        return float(value), np.nan
     rng = np.random.default_rng(0)
     again = (
         table.sample(frac=1, replace=True, random_state=rng, ignore_index=True)
         for _ in range(_RESAMPLES)
     )
-    return float(value), pd.Series(map(measure, again), dtype=float).std() if np.isfinite(
-        value
-    ) else np.nan
+    return float(value), pd.Series(map(measure, again), dtype=float).std()
 
 
-def comparison(store: Store, condition: Condition, baseline: str) -> pd.DataFrame:
+def comparison(store: Store, condition: StoredCondition, baseline: str) -> pd.DataFrame:
     """Each other fit's measures less the baseline's, on the replicates that both could use."""
     fits, pairs = condition["fits"], {}
     for name, fit in fits.items():
         both = [own for own in names(fit) if own in names(fits[baseline])]
         if name != baseline and both:
-            places = [pd.Index(names(fits[own])).get_indexer(both) for own in (name, baseline)]
-            sides = (
-                references(fits[own])[:, at]
-                for own, at in zip((name, baseline), places, strict=True)
-            )
+            places = {own: pd.Index(names(fits[own])).get_indexer(both) for own in (name, baseline)}
+            sides = [references(fits[own])[:, at] for own, at in places.items()]
             pairs[name] = both, places, Paired(*sides)
     for batch in store.rows(condition, [*_ESTIMATES, "status"]):
-        for name, (_, places, paired) in pairs.items():
-            kept = shared({own: batch[own] for own in (name, baseline)})
-            paired.add(
-                *(
-                    [batch[own][key][at][:, kept[own]] for key in _ESTIMATES]
-                    for own, at in zip((name, baseline), places, strict=True)
-                )
-            )
+        for _, places, paired in pairs.values():
+            kept = shared({own: batch[own] for own in places})
+            estimates = [
+                [batch[own][key][at][:, kept[own]] for key in _ESTIMATES]
+                for own, at in places.items()
+            ]
+            paired.add(*estimates)
     tables = [
         pd.DataFrame(
             {"fit": name, "baseline": baseline, "parameter": both, "used": paired.used}

@@ -9,7 +9,7 @@ import numpy as np
 from simplax.errors import ModelError, check_names, number
 from simplax.study import scoring
 from simplax.study.measures import MEASURES, RATES
-from simplax.study.store import Store
+from simplax.study.store import Store, StoredCondition
 
 FIRST_ROUND, _MOST_GROWTH = 200, 10
 _NEEDS = {"bias": "truth", "rmse": "truth", "coverage": "truth", "rejection_rate": "null"}
@@ -25,7 +25,7 @@ def checked(until: Any) -> dict[str, float]:
     return errors
 
 
-def require_measured(until: Mapping[str, float], conditions: Iterable[scoring.Condition]) -> None:
+def require_measured(until: Mapping[str, float], conditions: Iterable[StoredCondition]) -> None:
     fits = [scoring.references(fit) for each in conditions for fit in each["fits"].values()]
     has = dict(zip(("truth", "null"), np.isfinite(np.hstack(fits)).any(axis=1), strict=True))
     for name in until:
@@ -33,7 +33,7 @@ def require_measured(until: Mapping[str, float], conditions: Iterable[scoring.Co
             raise ModelError(f"until names {name}, but no parameter has a {_NEEDS[name]} for that.")
 
 
-def wanted(store: Store, condition: dict[str, Any], done: Mapping[str, np.ndarray]) -> int:
+def wanted(store: Store, condition: StoredCondition) -> int:
     """How many replicates a condition needs, as far as those that are stored can tell.
 
     Each round is planned from exactly the replicates of the rounds before it, so an interrupted
@@ -42,8 +42,10 @@ def wanted(store: Store, condition: dict[str, Any], done: Mapping[str, np.ndarra
     study = store.manifest["study"]
     most = study["replicates"]
     count = min(most, FIRST_ROUND) if "until" in study else most
-    while count < most and all(own[:count].all() for own in done.values()):
+    while count < most:
         tallies = scoring.tallies(store, condition, first=count).values()
+        if any(tally.replicates < count for tally in tallies):
+            break
         ratio = max(_excess(tally.measures(), tally.used, study["until"]) for tally in tallies)
         if ratio <= 1:
             break

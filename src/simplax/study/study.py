@@ -20,6 +20,7 @@ from simplax.study.results import StudyResults, checked_measures
 from simplax.study.scoring import Measure
 from simplax.study.simulating import numbered
 from simplax.study.store import Store
+from simplax.study.writing import WritableStore
 
 _KEYS = ("seed", "replicates", "truth", "fits", "grid", "scenarios", "level", "criteria", "until")
 MAX_REPLICATES = 10**8
@@ -136,10 +137,8 @@ class Study:
 
     def replay(self, condition: int = 0, replicate: int = 0, fit: str | None = None) -> Replay:
         """One replicate's data and its whole fits, or the named one, just as `run` makes them."""
-        own, number = (
-            self._condition(condition),
-            np.array([whole_number("replicate", replicate, 0)]),
-        )
+        own = self._condition(condition)
+        number = np.array([whole_number("replicate", replicate, 0)])
         if replicate >= self.replicates:
             raise ModelError(
                 f"replicate is {replicate}. The study's are from 0 to {self.replicates - 1}."
@@ -179,7 +178,7 @@ class Study:
                 )
             folder = Path(scratch.name if scratch else out)  # type: ignore[arg-type]
             store = stack.enter_context(
-                Store.for_run(folder, self._definition(), self._arguments, str(share))
+                WritableStore.for_run(folder, self._definition(), self._arguments, str(share))
             )
             running.fill(self._plan, store, executor, share, self.replicates, progress)
         results = StudyResults(folder, self._measures)
