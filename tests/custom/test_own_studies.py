@@ -135,6 +135,20 @@ def test_changed_code_is_refused_and_renamed_code_is_not(changes, subject, tmp_p
         sx.Study.from_folder(tmp_path)
 
 
+def test_a_setting_of_the_grid_may_share_its_name_with_a_column(tmp_path):
+    def generator(rng, n, values):
+        return {"y": rng.normal(values["mean"], values["sd"], n)}
+
+    grid = {"mean": [0, 50], "sd": [2]}
+    results = study({"generator": generator, "n": 10}, grid=grid).run(tmp_path)
+    summary = results.summary()
+    assert summary[["values.mean", "sd"]].to_numpy().tolist() == [[0, 2], [50, 2]]
+    assert_allclose(summary["mean"], [0, 50], atol=1)
+    assert list(results.replicates())[:2] == ["mean", "values.sd"]
+    assert "values.mean" in str(results)
+    results.report(tmp_path / "report.html")
+
+
 def test_an_estimator_cannot_change_the_next_ones_data():
     def vandal(data):
         data["y"] *= 0

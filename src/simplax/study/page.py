@@ -82,8 +82,9 @@ def _comparison(results: StudyResults) -> Iterator[str]:
 
 
 def _failures(results: StudyResults) -> Iterator[str]:
-    keys = [*results.grid, "fit"]
-    failed = results.summary().query("failed > 0").drop_duplicates(keys)
+    summary = results.summary()
+    keys = [*results._settings(summary), "fit"]
+    failed = summary.query("failed > 0").drop_duplicates(keys)
     columns = [*keys, "replicates", "used", "failed", "failures"]
     yield _table(failed[columns]) if len(failed) else "<p>No fit failed.</p>"
 

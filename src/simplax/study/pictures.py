@@ -20,7 +20,7 @@ class Pictures:
 
     def __init__(self, results: "StudyResults") -> None:
         self._results, self._summary = results, results._shown()
-        self._grid, self._level = list(results.grid), results._study["level"]
+        self._grid, self._level = results._settings(self._summary), results._study["level"]
 
     def __call__(self) -> Figure:
         """Bias, RMSE, coverage and rejection rate by condition, with 95% Monte Carlo intervals."""

@@ -13,7 +13,7 @@ import pandas as pd
 from simplax.errors import ModelError, check_names, probability
 from simplax.report import tables
 from simplax.report.files import write_table
-from simplax.study import choices, power, scoring, stopping
+from simplax.study import choices, scoring, stopping
 from simplax.study.measures import MEASURES
 from simplax.study.scoring import Measure
 from simplax.study.store import STATISTICS, Store, StoredCondition
@@ -75,7 +75,13 @@ class StudyResults:
             )
         rows = self.grid.iloc[np.repeat(np.arange(len(parts)), list(map(len, parts)))]
         found = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+        # A true value in the grid may be called "mean" or "rate", as a column of the table is.
+        rows = rows.rename(columns={key: f"values.{key}" for key in found})
         return pd.concat([rows.reset_index(drop=True), found], axis=1)
+
+    def _settings(self, table: pd.DataFrame) -> list[str]:
+        """The grid's columns in one of these tables."""
+        return list(table.columns[: len(self.grid.columns)])
 
     def status(self) -> pd.DataFrame:
         """By condition, numbered from 0, and by fit: the replicates planned, done and failed."""
@@ -123,9 +129,10 @@ class StudyResults:
 
     def sample_size(self, target: float = 0.8, along: str = "n") -> pd.DataFrame:
         """The size at which each test has this power; NaN where the grid does not span it."""
-        return power.sample_sizes(
-            self.summary(), list(self.grid), along, probability("power", target)
-        )
+        from simplax.study.power import sample_sizes
+
+        summary = self.summary()
+        return sample_sizes(summary, self._settings(summary), along, probability("power", target))
 
     def selection(self) -> pd.DataFrame:
         """How often each criterion picks each fit, over the replicates that every fit could use.
@@ -190,12 +197,14 @@ class StudyResults:
         write_table(path, getattr(self, table or "summary")())
 
     def __repr__(self) -> str:
-        grid = list(self.grid)
-        blocks = [tables.study_report(self._shown(), grid, list(self._measures))]
+        table = self._shown()
+        blocks = [tables.study_report(table, self._settings(table), list(self._measures))]
         if self._jumping:
-            blocks.append(tables.components_report(self.components(), grid))
+            table = self.components()
+            blocks.append(tables.components_report(table, self._settings(table)))
         if "criteria" in self._study:
-            blocks.append(tables.selection_report(self.selection(), grid))
+            table = self.selection()
+            blocks.append(tables.selection_report(table, self._settings(table)))
         if not self.finished:
             blocks.append("The study is not finished. These are the replicates so far.")
         return "\n\n".join(blocks)
