@@ -24,6 +24,10 @@ class Fault(NamedTuple):
     """The full message for some of those rows, given by position."""
 
 
+def _always(message: str) -> Callable[[np.ndarray], str]:
+    return lambda positions: message
+
+
 def _rows(frame: pd.DataFrame, positions: np.ndarray) -> str:
     return f"row{'s' * (len(positions) > 1)} {listed(frame.index[positions].tolist(), 8)}"
 
@@ -136,7 +140,7 @@ def response_faults(
         remedy = (
             "If these are percentages, pass bounds=(0, 100)."
             if percent
-            else ("Correct those rows, or pass the interval it lies in as bounds=(lower, upper).")
+            else "Correct those rows, or pass the interval it lies in as bounds=(lower, upper)."
         )
         return (
             f"{name} must lie between {lower:g} and {upper:g}, but is {y[positions[0]]:g}"
@@ -193,7 +197,7 @@ def constant_inputs(
     for name in specification.inputs:
         lone = frame[name].groupby(owner).transform("nunique").to_numpy() == 1
         message = f"The curve's column {name!r} is the same in every row. It needs several values."
-        yield Fault(f"{name} is constant", lone, lambda _, text=message: text)  # type: ignore[misc]
+        yield Fault(f"{name} is constant", lone, _always(message))
 
 
 def lone_levels(membership: Membership, owner: np.ndarray) -> Iterator[Fault]:
@@ -204,7 +208,7 @@ def lone_levels(membership: Membership, owner: np.ndarray) -> Iterator[Fault]:
             f"The grouping {name!r} has only one level, so its effect cannot be told from the "
             "intercept. Drop that group term."
         )
-        yield Fault(f"{name} has one level", (counts == 1)[owner], lambda _, text=message: text)  # type: ignore[misc]
+        yield Fault(f"{name} has one level", (counts == 1)[owner], _always(message))
 
 
 def explain_dependence(names: list[str], columns: np.ndarray) -> str:

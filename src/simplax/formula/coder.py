@@ -17,10 +17,11 @@ from simplax.families.links import IDENTITY, POSITIVE
 from simplax.formula import limits
 from simplax.formula.components import Components
 from simplax.formula.expressions import FUNCTIONS
-from simplax.formula.group_priors import MatrixPrior, TermNames
+from simplax.formula.group_priors import TermNames
 from simplax.formula.groupings import spelt
 from simplax.formula.limits import MAX_COEFFICIENTS
 from simplax.formula.matrix import Matrix, restore
+from simplax.formula.priors import MatrixPrior
 from simplax.formula.specification import Specification
 from simplax.model.build import ModelPriors
 from simplax.model.layout import Design, GroupTerm, Layout, Part
@@ -54,27 +55,8 @@ class Coder:
         self.terms: dict[str, list[str] | None] = {}
         """For each parameter of the family, the names of its columns; None for a constant."""
         self.names: list[str] = []
-        parts = []
-        for parameter, matrix in zip(specification.family.stated, self._matrices, strict=False):
-            name, link = parameter.name, specification.links[parameter.name]
-            terms, intercept = (matrix.names, matrix.intercept) if matrix else (None, True)
-            for column, levels in specification.active.items() if name == "weight" else ():
-                terms, intercept = [f"{column}[{level}]" for level in levels], False
-            self.terms[name] = terms
-            self.names += [name] if terms is None else [f"{name}.{term}" for term in terms]
-            size = 1 if terms is None else len(terms)
-            if not 0 < size <= MAX_COEFFICIENTS:
-                raise ModelError(
-                    f"{name} has {size} coefficients. It needs from 1 to {MAX_COEFFICIENTS}."
-                )
-            parts.append(Part(parameter, link, size, intercept, constant=matrix is None))
-        parts += [
-            Part(each, IDENTITY, 0, False, False)
-            for each in specification.family.stated[len(parts) :]
-        ]
-        self.layout = self.stated = Layout(
-            specification.family, tuple(parts), self._name_group_terms()
-        )
+        parts = self._name_parts()
+        self.layout = self.stated = Layout(specification.family, parts, self._name_group_terms())
         """A mixture's `layout` and `names` spread what is `stated` over its components."""
         self.stated_names = self.names
         self.components: Components | None = None
@@ -118,9 +100,8 @@ class Coder:
         curve = self.specification.curve
         if not isinstance(curve, Sigmoid):
             return None
-        return (
-            curve if all(p.constant for p in self.layout.parts[: len(curve.parameters)]) else None
-        )
+        parts = self.layout.parts[: len(curve.parameters)]
+        return curve if all(part.constant for part in parts) else None
 
     @property
     def reported(self) -> list[str]:
@@ -150,6 +131,25 @@ class Coder:
         limits.require_design(len(frame), self._size)
         for matrix in self._all.values():
             matrix.build(frame)
+
+    def _name_parts(self) -> tuple[Part, ...]:
+        specification, parts = self.specification, []
+        for parameter, matrix in zip(specification.family.stated, self._matrices, strict=False):
+            name, link = parameter.name, specification.links[parameter.name]
+            terms, intercept = (matrix.names, matrix.intercept) if matrix else (None, True)
+            for column, levels in specification.active.items() if name == "weight" else ():
+                terms, intercept = [f"{column}[{level}]" for level in levels], False
+            self.terms[name] = terms
+            self.names += [name] if terms is None else [f"{name}.{term}" for term in terms]
+            size = 1 if terms is None else len(terms)
+            if not 0 < size <= MAX_COEFFICIENTS:
+                raise ModelError(
+                    f"{name} has {size} coefficients. It needs from 1 to {MAX_COEFFICIENTS}."
+                )
+            parts.append(Part(parameter, link, size, intercept, constant=matrix is None))
+        # A curve's columns are parts too, with no coefficients.
+        inputs = specification.family.stated[len(parts) :]
+        return (*parts, *(Part(each, IDENTITY, 0, False, False) for each in inputs))
 
     def _name_group_terms(self) -> tuple[GroupTerm, ...]:
         specification, groupings = self.specification, self.specification.groupings
@@ -207,9 +207,8 @@ class Coder:
     def _as_fitted(self, frame: pd.DataFrame) -> pd.DataFrame:
         limits.require_design(len(frame), self._size)
         for name, categorical in self._categorical.items():
-            if name in self.specification.labels or categorical == (
-                frame[name].dtype == "category"
-            ):
+            is_categorical = frame[name].dtype == "category"
+            if name in self.specification.labels or categorical == is_categorical:
                 continue
             if not categorical:
                 raise DataError(
@@ -249,11 +248,9 @@ class Coder:
     def variables(self, part: int) -> dict[str, set[str]]:
         """For each coefficient of one part, the data columns that its own is made from."""
         matrix = self._matrices[part]
-        return (
-            {name: matrix.variables[name] for name in matrix.names}
-            if matrix
-            else {"Intercept": set()}
-        )
+        if matrix is None:
+            return {"Intercept": set()}
+        return {name: matrix.variables[name] for name in matrix.names}
 
     @cached_property
     def priors(self) -> ModelPriors:
@@ -271,9 +268,9 @@ class Coder:
     def no_priors(self) -> ModelPriors:
         """For ML."""
         none = ModelPriors.none(self.layout)
-        return (
-            none._replace(coefficients=self.components.arrange(False)) if self.components else none
-        )
+        if self.components:
+            return none._replace(coefficients=self.components.arrange(given=False))
+        return none
 
     @property
     def variances(self) -> dict[tuple[str, frozenset[str], frozenset[str]], str]:

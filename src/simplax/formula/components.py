@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpyro.distributions import Dirichlet, Distribution, ImproperUniform, InverseGamma, Normal
+from numpyro.distributions import ImproperUniform, InverseGamma, Normal
 from scipy.special import gammaln, logsumexp
 
 from simplax import intervals, runtime
@@ -15,31 +16,10 @@ from simplax.families.links import LOGIT, UNIT
 from simplax.families.mixture import Mixture
 from simplax.mixture.layout import MixtureLayout, Piece
 from simplax.mixture.priors import MixturePriors
-from simplax.model.laws import Law, describe
 from simplax.model.layout import Layout, Part
 from simplax.model.priors import Prior
 
 _SHARE = Parameter("weight", UNIT, "probability")
-
-
-class WholePrior:
-    """A Dirichlet law for all the weights, or a discrete one for k."""
-
-    def __init__(self, name: str, distribution: Distribution) -> None:
-        self.name, self.distribution, self.text = name, distribution, describe(distribution)
-        self.law = Law.of(distribution)
-        if isinstance(distribution, Dirichlet):
-            own = np.ravel(distribution.concentration)
-            if name != "weight" or np.ptp(own) or not 0 < own[0] < math.inf:
-                raise ModelError(
-                    f'The prior for {name!r} is {self.text}. A Dirichlet law is for "weight", '
-                    'with one positive concentration for all components, as in "Dirichlet(2)".'
-                )
-        elif name != "k" or distribution.shape() or not distribution.support.is_discrete:
-            raise ModelError(
-                f'The prior for {name!r} is {self.text}. "weight" takes a Dirichlet law, such as '
-                '"Dirichlet(2)", and "k" a discrete one, such as "Poisson(3)".'
-            )
 
 
 def indexed(name: str, component: int) -> str:
@@ -90,9 +70,7 @@ class Components:
     def _uncentred(self, part: Part, where: slice) -> Part:
         """Centring a component's own column would move a shared intercept."""
         mixed = self._shared[where.start] and not all(self._shared[where])
-        return Part(
-            part.parameter, part.link, part.size, part.intercept and not mixed, part.constant
-        )
+        return replace(part, intercept=part.intercept and not mixed)
 
     def _pieces(self) -> tuple[tuple[Piece, ...], list[str]]:
         family, stated = self.family, self._stated
@@ -123,16 +101,11 @@ class Components:
 
     def _classes(self) -> tuple[int, ...]:
         """Components differ if they are active at different levels or have different priors."""
-        marks = [
-            (
-                *(component < count for count in self.family.levels.values()),
-                *(
-                    prior and prior.text
-                    for prior in (self.prior(name, component) for name in self._names)
-                ),
-            )
-            for component in range(self.family.size)
-        ]
+        marks = []
+        for component in range(self.family.size):
+            active = [component < count for count in self.family.levels.values()]
+            priors = [self.prior(name, component) for name in self._names]
+            marks.append((active, [prior and prior.text for prior in priors]))
         return tuple(map(marks.index, marks))
 
     def _order_by(self) -> tuple[int, ...]:
@@ -158,23 +131,26 @@ class Components:
         return prior if isinstance(prior, Prior) else None
 
     @property
+    def _scalar_names(self) -> list[str]:
+        """The stated coefficients, without any weights that have one Dirichlet prior."""
+        return self._names[: self.layout.weights.start] if self.layout.dirichlet else self._names
+
+    @property
     def prior_names(self) -> list[str]:
         """The names that take a prior, apart from those of group terms."""
         layout = self.layout
-        count = layout.weights.start if layout.dirichlet else len(self._names)
         whole = ["weight"] * layout.dirichlet + ["k"] * self.family.unknown
-        own = self.names[: len(layout.cells) * (not self.family.unknown)]
+        own = [] if self.family.unknown else self.names[: len(layout.cells)]
         if layout.dirichlet:
             own = [name for name in own if not name.startswith("weight[")]
-        return [*self._names[:count], *whole, *own]
+        return [*self._scalar_names, *whole, *own]
 
     @property
     def defaulted(self) -> list[str]:
         """The stated coefficients for which some component has no prior of the user's."""
-        count = self.layout.weights.start if self.layout.dirichlet else len(self._names)
         return [
             name
-            for column, name in enumerate(self._names[:count])
+            for column, name in enumerate(self._scalar_names)
             if not all(
                 self.prior(name, j)
                 for j in np.flatnonzero(self.layout.places[:, column] >= 0).tolist()

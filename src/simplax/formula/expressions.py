@@ -70,16 +70,16 @@ def parse(text: str) -> ast.expr:
     )
 
 
-def number(node: ast.expr) -> float | None:
+def number_in(node: ast.expr) -> float | None:
     """The value of arithmetic on plain numbers, in floating point; None for anything else."""
     try:
         match node:
             case ast.Constant(value=int() | float() as value):
                 return float(value)
             case ast.UnaryOp(op=op, operand=operand):
-                operands = [number(operand)]
+                operands = [number_in(operand)]
             case ast.BinOp(op=op, left=left, right=right):
-                operands = [number(left), number(right)]
+                operands = [number_in(left), number_in(right)]
             case _:
                 return None
         if type(op) not in _ARITHMETIC or None in operands:
@@ -99,7 +99,7 @@ def _is_logical(node: ast.expr) -> bool:
     return isinstance(node, ast.Compare)
 
 
-def _jumps(node: ast.AST) -> bool:
+def _is_step(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
         return ast.unparse(node.func).removeprefix("np.") in ("floor", "ceil", "sign")
     if isinstance(node, ast.BinOp):
@@ -116,7 +116,7 @@ def _width(node: ast.AST) -> int:
     order = ("degree",) if name == "poly" else ("df", "knots", "degree", "include_intercept")
     options = dict(zip(order, node.args[1:], strict=False))
     options |= {str(keyword.arg): keyword.value for keyword in node.keywords}
-    size = {key: number(value) for key, value in options.items()}
+    size = {key: number_in(value) for key, value in options.items()}
     knots = len(getattr(options.get("knots"), "elts", ()))
     if name == "poly":
         own = size.get("degree") or 1
@@ -176,7 +176,7 @@ class Expression:
     @property
     def stepped(self) -> set[str]:
         """The columns in which it jumps, as `I(x > 0)` and `floor(x)` do."""
-        inside = (each for node in filter(_jumps, ast.walk(self.tree)) for each in ast.walk(node))
+        inside = (each for node in filter(_is_step, ast.walk(self.tree)) for each in ast.walk(node))
         names = {each.id for each in inside if isinstance(each, ast.Name)}
         return {self._aliases.get(name, name) for name in names} & set(self.columns)
 
@@ -203,7 +203,7 @@ class Expression:
 
     def _check(self, node: ast.expr) -> bool:
         """Check a piece that stands for a column or a number. Says whether it learns from data."""
-        if number(node) is not None:
+        if number_in(node) is not None:
             return False
         match node:
             case ast.Name(id=name) if not name.startswith("__"):
@@ -232,7 +232,7 @@ class Expression:
     def _check_all(self, nodes: list[ast.expr], parent: ast.expr | None = None) -> bool:
         before = len(self.columns)
         learns = [self._check(node) for node in nodes]
-        # Python's integers have no limit, so arithmetic without a column stays with `number`.
+        # Python's integers have no limit, so arithmetic without a column stays with `number_in`.
         constant = len(self.columns) == before and "np." not in ast.unparse(parent or nodes[0])
         if parent is not None and constant:
             self._refuse(parent)
@@ -285,7 +285,7 @@ class Expression:
             (k.arg or "_", k.value) for k in call.keywords
         ]
         for name, node in options:
-            if sized and name in (None, "df", "degree") and (number(node) or 0) > MAX_BASIS:
+            if sized and name in (None, "df", "degree") and (number_in(node) or 0) > MAX_BASIS:
                 raise ModelError(
                     f"A degree or df of {ast.unparse(node)[:80]} is not allowed in "
                     f"{self.text[:200]!r}, as the limit is {MAX_BASIS:,}. Give a smaller one."
@@ -303,7 +303,7 @@ class Expression:
             self._check_options(node, node.args, sized=False)
         elif not (
             self._is_text(node)
-            or number(node) is not None
+            or number_in(node) is not None
             or ast.unparse(node) in (*contrasts, "None")
         ):
             self._refuse(node)

@@ -113,9 +113,9 @@ def _require_rows(counts: np.ndarray) -> None:
 
 
 def _holds_number_arrays(table: Table, columns: Sequence[str]) -> bool:
-    arrays: list[Any] = (
-        [table.get(name) for name in columns] if isinstance(table, Mapping) else [None]
-    )
+    if not isinstance(table, Mapping):
+        return False
+    arrays: list[Any] = [table.get(name) for name in columns]
     return all(
         isinstance(array, np.ndarray)
         and array.dtype.kind in "fi"

@@ -4,48 +4,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpyro.distributions import LKJ, Dirichlet, InverseWishart, LKJCholesky
 
-from simplax import runtime
 from simplax.errors import ModelError, listed
-from simplax.formula.components import WholePrior
-from simplax.formula.priors import as_distribution
+from simplax.formula.priors import MatrixPrior
 from simplax.model.covariance import CONCENTRATION, TermPriors
-from simplax.model.laws import describe
 from simplax.model.layout import GroupTerm
 from simplax.model.priors import Prior, Priors
-
-
-class MatrixPrior:
-    """An inverse Wishart law for a covariance matrix, or an LKJ law for a correlation matrix."""
-
-    @runtime.float64()
-    def __init__(self, name: str, distribution: Any) -> None:
-        self.name, self.distribution, self.size = name, distribution, distribution.event_shape[0]
-        self.concentration = np.asarray(distribution.concentration, float)
-        self.scale: np.ndarray | None = None
-        least = 0
-        if isinstance(distribution, InverseWishart):
-            self.scale, least = np.asarray(distribution.scale_matrix, float), self.size - 1
-            self.text = f"InverseWishart({describe(self.concentration)}, {describe(self.scale)})"
-        else:
-            self.text = f"LKJ({self.size}, {describe(self.concentration)})"
-        self.law = self.concentration, self.scale
-        proper = self.scale is None or np.isfinite(self.scale).all()
-        if distribution.batch_shape or not (proper and self.concentration > least):
-            raise ModelError(
-                f"The prior for {name!r} is {self.text}. It needs one concentration above {least}, "
-                "and any scale must be positive definite."
-            )
-
-
-def as_prior(name: str, value: Any, mixture: bool = False) -> Prior | MatrixPrior | WholePrior:
-    distribution = as_distribution(value, f"the prior for {name!r}")
-    if isinstance(distribution, InverseWishart | LKJ | LKJCholesky):
-        return MatrixPrior(name, distribution)
-    if (mixture and name in ("weight", "k")) or isinstance(distribution, Dirichlet):
-        return WholePrior(name, distribution)
-    return Prior(name, distribution)
 
 
 class TermNames(NamedTuple):

@@ -71,7 +71,7 @@ class Matrix:
         self._require_known_levels(frame)
         matrix = self._matrix(frame)
         self._spec = matrix.model_spec
-        offsets = tuple(factor.text for factor in terms.factors if factor.function == "offset")
+        offsets = terms.offsets
         self._is_offset = np.array([name.startswith(offsets) for name in self._spec.column_names])
         if self._is_offset.sum() != len(offsets):
             raise DataError(f"An offset must be numeric, and {listed(offsets)} is not.")

@@ -1,17 +1,20 @@
-"""Distributions written as text, such as "Gamma(2, 0.5)". The text is read, never run."""
+"""Users' priors, as objects or as text such as "Gamma(2, 0.5)". The text is read, never run."""
 
 import ast
 import functools
+import math
 from typing import Any
 
 import numpy as np
 import numpyro.distributions as numpyro_distributions
-from numpyro.distributions import Distribution
+from numpyro.distributions import LKJ, Dirichlet, Distribution, InverseWishart, LKJCholesky
 
 from simplax import distributions, runtime
 from simplax.errors import ModelError, unknown, whole_number
-from simplax.formula.expressions import number, parse
+from simplax.formula.expressions import number_in, parse
 from simplax.formula.limits import MAX_VARYING
+from simplax.model.laws import Law, describe
+from simplax.model.priors import Prior
 from simplax.model.survey import support
 
 # In text, Beta is NumPyro's, with its two shapes.
@@ -21,6 +24,58 @@ _NAMED: dict[str, Any] = {
     for name in module.__all__
     if name[0].isupper()
 }
+
+
+class WholePrior:
+    """A Dirichlet law for all the weights, or a discrete one for k."""
+
+    def __init__(self, name: str, distribution: Distribution) -> None:
+        self.name, self.distribution, self.text = name, distribution, describe(distribution)
+        self.law = Law.of(distribution)
+        if isinstance(distribution, Dirichlet):
+            own = np.ravel(distribution.concentration)
+            if name != "weight" or np.ptp(own) or not 0 < own[0] < math.inf:
+                raise ModelError(
+                    f'The prior for {name!r} is {self.text}. A Dirichlet law is for "weight", '
+                    'with one positive concentration for all components, as in "Dirichlet(2)".'
+                )
+        elif name != "k" or distribution.shape() or not distribution.support.is_discrete:
+            raise ModelError(
+                f'The prior for {name!r} is {self.text}. "weight" takes a Dirichlet law, such as '
+                '"Dirichlet(2)", and "k" a discrete one, such as "Poisson(3)".'
+            )
+
+
+class MatrixPrior:
+    """An inverse Wishart law for a covariance matrix, or an LKJ law for a correlation matrix."""
+
+    @runtime.float64()
+    def __init__(self, name: str, distribution: Any) -> None:
+        self.name, self.distribution, self.size = name, distribution, distribution.event_shape[0]
+        self.concentration = np.asarray(distribution.concentration, float)
+        self.scale: np.ndarray | None = None
+        least = 0
+        if isinstance(distribution, InverseWishart):
+            self.scale, least = np.asarray(distribution.scale_matrix, float), self.size - 1
+            self.text = f"InverseWishart({describe(self.concentration)}, {describe(self.scale)})"
+        else:
+            self.text = f"LKJ({self.size}, {describe(self.concentration)})"
+        self.law = self.concentration, self.scale
+        proper = self.scale is None or np.isfinite(self.scale).all()
+        if distribution.batch_shape or not (proper and self.concentration > least):
+            raise ModelError(
+                f"The prior for {name!r} is {self.text}. It needs one concentration above {least}, "
+                "and any scale must be positive definite."
+            )
+
+
+def as_prior(name: str, value: Any, mixture: bool = False) -> Prior | MatrixPrior | WholePrior:
+    distribution = as_distribution(value, f"the prior for {name!r}")
+    if isinstance(distribution, InverseWishart | LKJ | LKJCholesky):
+        return MatrixPrior(name, distribution)
+    if (mixture and name in ("weight", "k")) or isinstance(distribution, Dirichlet):
+        return WholePrior(name, distribution)
+    return Prior(name, distribution)
 
 
 def as_distribution(value: Any, what: str) -> Distribution:
@@ -50,11 +105,11 @@ def _read(text: str) -> Any:
 
 
 def _value(node: ast.expr) -> Any:
-    if (constant := number(node)) is not None:
+    if (constant := number_in(node)) is not None:
         return constant
     match node:
-        case ast.List(elts=elements) if None not in map(number, elements):
-            return np.array([number(element) for element in elements])
+        case ast.List(elts=elements) if None not in map(number_in, elements):
+            return np.array([number_in(element) for element in elements])
         case ast.List(elts=rows) if all(isinstance(row, ast.List) for row in rows):
             values = [_value(row) for row in rows]
             if len({row.shape for row in values}) == 1:

@@ -16,11 +16,11 @@ from simplax.families.base import INPUT
 from simplax.families.links import LINKS
 from simplax.formula import terms
 from simplax.formula.expressions import Expression
-from simplax.formula.group_priors import as_prior
+from simplax.formula.priors import as_prior
 from simplax.model.curved import Curved
 
 
-def table(name: str, value: Any) -> dict[str, Any]:
+def _by_parameter(name: str, value: Any) -> dict[str, Any]:
     """Check an option that maps parameter names to something."""
     if value is not None and not isinstance(value, Mapping):
         raise ModelError(f"{name} is {value!r}. Give a table by parameter name: {{'mu': ...}}.")
@@ -74,27 +74,12 @@ class Specification:
                 raise ModelError(f"{left.text!r} has two formulas. Join their terms in one.")
             self.terms[left.text] = right
 
-        if both := [name for name in self.response.columns if name in self.grouping_columns]:
-            raise ModelError(
-                f"{both[0]!r} is both the response and a grouping. After a bar, name the column "
-                "that says which group each row is in."
-            )
-
-        if weights := self.terms.get("weight"):
-            offsets = any(factor.function == "offset" for factor in weights.factors)
-            if weights.groups or offsets or self.active:
-                raise ModelError(
-                    "The formula for weight takes no group terms or offsets, and does not go with "
-                    "active, which already gives each level its own weights."
-                )
-        if {*self.active, *self.inputs} & set(self.response.columns):
-            owner = "active" if self.active else "The curve"
-            raise ModelError(f"{owner} names the response. Name a column such as the time.")
+        self._check_terms()
         constants = [name for name, side in self.terms.items() if side is None]
         self.family = self.family.with_constants(constants)
         _refuse_lookalikes(self.columns, [self.response, *self.factors])
 
-        links = table("links", links)
+        links = _by_parameter("links", links)
         check_names("parameter in links", links, parameters)
         self.links = {name: parameter.scale.link for name, parameter in parameters.items()}
         for name, link in links.items():
@@ -104,7 +89,7 @@ class Specification:
                 self.links[name] = LINKS.get(link, self.links[name])
         self.priors: dict[str, Any] = {
             name: as_prior(name, prior, isinstance(self.family, Mixture))
-            for name, prior in table("priors", priors).items()
+            for name, prior in _by_parameter("priors", priors).items()
         }
         if isinstance(self.curve, Sigmoid):
             self._adopt_paper_priors()
@@ -117,6 +102,22 @@ class Specification:
             )
         self.missing, self.given_as_logit = missing, response == "logit"
         self.bounds = (0.0, 1.0) if bounds is None else _interval(bounds)
+
+    def _check_terms(self) -> None:
+        if both := [name for name in self.response.columns if name in self.grouping_columns]:
+            raise ModelError(
+                f"{both[0]!r} is both the response and a grouping. After a bar, name the column "
+                "that says which group each row is in."
+            )
+        weights = self.terms.get("weight")
+        if weights and (weights.groups or weights.offsets or self.active):
+            raise ModelError(
+                "The formula for weight takes no group terms or offsets, and does not go with "
+                "active, which already gives each level its own weights."
+            )
+        if {*self.active, *self.inputs} & set(self.response.columns):
+            owner = "active" if self.active else "The curve"
+            raise ModelError(f"{owner} names the response. Name a column such as the time.")
 
     def _adopt_paper_priors(self) -> None:
         """The paper's alpha and gamma are the asymptote and the rate under other names."""

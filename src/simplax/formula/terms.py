@@ -25,6 +25,10 @@ class Terms:
     factors: tuple[Expression, ...]
     groups: tuple["Grouped", ...] = ()
 
+    @property
+    def offsets(self) -> tuple[str, ...]:
+        return tuple(factor.text for factor in self.factors if factor.function == "offset")
+
     def __str__(self) -> str:
         terms = sorted(":".join(sorted(f.expr for f in term.factors)) for term in self.formula)
         return " + ".join([*terms, *sorted(map(str, self.groups))])
@@ -123,11 +127,11 @@ def _group_terms(text: str) -> tuple[str, list[tuple[str, str, str]]]:
         added = before.kind == Token.Kind.OPERATOR and before.token in ("+", "~") and after in "+-"
         if not added or len(bars) > 1 or bars[0][1] > 1 or bar.token not in ("|", "||"):
             raise ModelError(f"it has a misplaced |. {_BAR}")
-        places: Any = [each.source_start for each in (before, tokens[opened], bar, token)]
-        left, right = text[places[1] + 1 : places[2]], text[places[2] : places[3]].lstrip("| ")
-        found.append((left, bar.token, right))
-        kept += text[end : places[0]] + "~ 1" * (before.token == "~")
-        end, bars = places[3] + 1, []
+        starts: Any = [each.source_start for each in (before, tokens[opened], bar, token)]
+        sign, opening, middle, closing = starts
+        found.append((text[opening + 1 : middle], bar.token, text[middle:closing].lstrip("| ")))
+        kept += text[end:sign] + "~ 1" * (before.token == "~")
+        end, bars = closing + 1, []
     return kept + text[end:], found
 
 
@@ -144,7 +148,7 @@ def _grouped(left: str, bar: str, right: str) -> list[Grouped]:
     except ModelError as error:
         raise ModelError(f"In the group term {shown[:200]}: {error}") from None
     assert terms is not None and by is not None
-    if any(factor.function == "offset" for factor in terms.factors):
+    if terms.offsets:
         raise ModelError(f"The group term {shown} has an offset. Move it out of the brackets.")
     factors = [factor for term in by.formula for factor in term.factors]
     if any(factor.eval_method != Factor.EvalMethod.LOOKUP for factor in factors):

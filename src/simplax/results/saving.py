@@ -16,9 +16,8 @@ from simplax.curves import Custom
 from simplax.errors import DataError, ModelError, Status, to_table
 from simplax.formula import limits
 from simplax.formula.coder import Coder
-from simplax.formula.components import WholePrior
 from simplax.formula.datasets import Datasets
-from simplax.formula.group_priors import as_prior
+from simplax.formula.priors import WholePrior, as_prior
 from simplax.formula.specification import Specification
 from simplax.inference.methods import as_method
 from simplax.model.priors import Prior
@@ -74,15 +73,17 @@ def save(outcomes: Outcomes, index: int, seed: int, path: str | os.PathLike[str]
         "status": str(outcomes.status[index]),
         **{name: str(getattr(outcomes, name)[index]) for name in _LABELS},
     }
-    variables = {name: ("parameter", values[index]) for name, values in outcomes.columns.items()}
-    variables |= {name: (dims, getattr(outcomes, name)[index]) for name, dims in _ARRAYS.items()}  # type: ignore[misc]
+    variables: dict[str, Any] = {
+        name: ("parameter", values[index]) for name, values in outcomes.columns.items()
+    }
+    variables |= {name: (dims, getattr(outcomes, name)[index]) for name, dims in _ARRAYS.items()}
     if coder.components:
-        variables["default_priors"] = ("moment", "stated"), outcomes.default_priors[index]  # type: ignore[assignment]
+        variables["default_priors"] = ("moment", "stated"), outcomes.default_priors[index]
     variables["data"] = "byte", _packed(datasets.frame.iloc[datasets.rows(index)])
     if outcomes.effects[index] is not None:
-        variables["effects"] = ("effect", "chain", "draw"), outcomes.effects[index]  # type: ignore[assignment]
+        variables["effects"] = ("effect", "chain", "draw"), outcomes.effects[index]
     if outcomes.cloned.size:
-        variables["cloned"] = ("clones", *_ARRAYS["covariance"]), outcomes.cloned[index]  # type: ignore[assignment]
+        variables["cloned"] = ("clones", *_ARRAYS["covariance"]), outcomes.cloned[index]
     attributes = {
         "simplax_format_version": FORMAT_VERSION,
         "simplax_version": version("simplax"),
@@ -112,9 +113,8 @@ def load(path: str | os.PathLike[str], curve: Custom | None = None) -> tuple[Out
                 limits.require_bytes(tree.nbytes, "Unpacked, it")
                 record = json.loads(tree.attrs["simplax_fit"])
                 if curve is not None:
-                    if json.dumps(getattr(curve, "table", 0)) != json.dumps(
-                        record["model"].get("curve")
-                    ):
+                    given, saved = getattr(curve, "table", 0), record["model"].get("curve")
+                    if json.dumps(given) != json.dumps(saved):
                         raise DataError("It is not a fit of the given curve.")
                     record["model"]["curve"] = curve
                 return _restore(record, tree)

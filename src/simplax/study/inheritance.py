@@ -54,11 +54,10 @@ def inherited(truth: Truth, fitted: Coder) -> dict[str, float]:
                 predictor = np.asarray(target.forward(source.inverse(jnp.asarray(predictor))))
             values = {"Intercept": float(predictor[0])}
 
+        columns = np.asarray(fitted.first_designs[place].columns)
         if set(values) <= set(terms):
             values = dict.fromkeys(terms, 0.0) | values
-        elif (
-            exact := _restated(predictor, np.asarray(fitted.first_designs[place].columns))
-        ) is not None:
+        elif (exact := _restated(predictor, columns)) is not None:
             values = dict(zip(terms, exact, strict=True))
         elif part.constant or source != target:
             continue
@@ -81,17 +80,7 @@ def _of_mixtures(truth: Truth, fitted: Coder) -> dict[str, float]:
     layout, size = fitted.components.layout, true.components.family.size if true.components else 1
     if fitted.jumps:
         return {"k": size} if not (true.specification.covariates or true.layout.terms) else {}
-    structures = [
-        (
-            each.specification.active,
-            [
-                (part.link, part.constant, _offsets(each, part.parameter.name))
-                for part in each.stated.parts
-            ],
-        )
-        for each in models
-    ]
-    if not true.components or size != layout.size or structures[0] != structures[1]:
+    if not true.components or size != layout.size or _structure(true) != _structure(fitted):
         return {}
     names = [each.stated_names[: len(each.stated.owners)] for each in models]
     if not set(names[0]) <= set(names[1]) or not true.variances.keys() <= fitted.variances.keys():
@@ -111,6 +100,13 @@ def _of_mixtures(truth: Truth, fitted: Coder) -> dict[str, float]:
     for part in layout.inner.parts:
         found |= _group_values(truth, fitted, part.parameter.name)
     return found
+
+
+def _structure(coder: Coder) -> Any:
+    """What two mixtures must share for their coefficients to mean the same."""
+    parts = coder.stated.parts
+    forms = [(part.link, part.constant, _offsets(coder, part.parameter.name)) for part in parts]
+    return coder.specification.active, forms
 
 
 def _variances(coder: Coder, parameter: str) -> dict[Any, str]:
@@ -162,6 +158,4 @@ def _unchanged(true: dict[str, set[str]], fitted: dict[str, set[str]]) -> list[s
 
 def _offsets(coder: Coder, name: str) -> list[str]:
     terms = coder.specification.terms[name]
-    return sorted(
-        factor.text for factor in (terms.factors if terms else ()) if factor.function == "offset"
-    )
+    return sorted(terms.offsets) if terms else []
