@@ -121,10 +121,8 @@ class Paired:
         gap, error = moments.mean[2], moments.error[2]
         shift = self._references[0][0] - self._references[1][0]
         # The delta method, with the covariance that the variance of the difference implies.
-        (a, b), (for_a, for_b, for_gap) = (
-            np.sqrt(moments.mean[:2, _SQUARE]),
-            moments.error[:, _SQUARE] ** 2,
-        )
+        a, b = np.sqrt(moments.mean[:2, _SQUARE])
+        for_a, for_b, for_gap = moments.error[:, _SQUARE] ** 2
         spread = for_a / a**2 + for_b / b**2 - (for_a + for_b - for_gap) / (a * b)
         absent = 0 * gap[_WIDTH]
         return _with_errors(

@@ -16,7 +16,7 @@ from simplax.formula import frames
 from simplax.formula.coder import Coder
 from simplax.formula.specification import Specification
 from simplax.inference.methods import ML
-from simplax.model.outline import split
+from simplax.model.outline import Outline, split
 from simplax.study.covariates import Covariates
 from simplax.study.grouping import Cells
 from simplax.study.sample import Listed, Sample, Stacked, as_frame
@@ -65,8 +65,7 @@ class OwnTruth:
     def code(self, specification: Specification, method: ML | None = None) -> Coder:
         """Freeze a model's levels, knots and scalings on the first data sets."""
         names = [*specification.covariates, *specification.grouping_columns]
-        columns = list(dict.fromkeys([*specification.response.columns, *names]))
-        frame, counts = self.simulate(np.arange(TRIED)).stacked(columns)
+        frame, counts = self.simulate(np.arange(TRIED)).stacked(specification.columns)
         complete = frame.notna().all(axis=1).to_numpy()
         owner = np.repeat(np.arange(TRIED), counts)[complete]
         covariates = frame.loc[complete, list(dict.fromkeys(names))]
@@ -115,6 +114,32 @@ class Generated(OwnTruth):
         return table
 
 
+def _site_values(outline: Outline, stated: Settings) -> tuple[dict[str, float], dict[str, Any]]:
+    """The true values that are stated for latent sites: by element, and as an array by site."""
+    sites = {site.name: site for site in outline.reported[: len(outline.free)]}
+    values: dict[str, Any] = {}
+    for name, value in stated.items():
+        if name in sites and np.shape(value) not in ((), sites[name].shape):
+            raise ModelError(f"{name} has the shape {sites[name].shape}, but its value is {value}.")
+        if name in sites:
+            cells_of = np.broadcast_to(np.array(value, object), sites[name].shape).flat
+            values = dict(zip(sites[name].elements, cells_of, strict=True)) | values
+        else:
+            values[name] = value
+    elements = [name for site in sites.values() for name in site.elements]
+    check_names("parameter in the truth's values", values, dict.fromkeys([*sites, *elements]))
+    given = tuple(site for site in sites.values() if values.keys() & site.elements)
+    names = [name for site in given for name in site.elements]
+    if absent := [name for name in names if name not in values]:
+        raise ModelError(f"The truth has no value for {listed(absent)}. Give all of a site.")
+    numbers = {name: number(name, values[name]) for name in names}
+    arrays = split(given, np.array([*numbers.values()]))
+    for site in given:
+        if not np.all((site.lower <= arrays[site.name]) & (arrays[site.name] <= site.upper)):
+            raise ModelError(f"{site.name} must lie between {site.lower:g} and {site.upper:g}.")
+    return numbers, arrays
+
+
 class Modelled(OwnTruth):
     """The data sets of a NumPyro model. A latent site with no true value is drawn for each."""
 
@@ -128,31 +153,7 @@ class Modelled(OwnTruth):
         self.n, self._covariates = cells.n, Covariates(settings, cells, seed)
         self._template = self.model._template(self._covariates.typical(), self.n)
         outline = self.model._batches([self._template])[0][1].outline
-        sites = {site.name: site for site in outline.reported[: len(outline.free)]}
-        values: dict[str, Any] = {}
-        for name, value in section(settings, "values").items():
-            if name in sites and np.shape(value) not in ((), sites[name].shape):
-                raise ModelError(
-                    f"{name} has the shape {sites[name].shape}, but its value is {value}."
-                )
-            if name in sites:
-                cells_of = np.broadcast_to(np.array(value, object), sites[name].shape).flat
-                values = dict(zip(sites[name].elements, cells_of, strict=True)) | values
-            else:
-                values[name] = value
-        elements = [name for site in sites.values() for name in site.elements]
-        check_names("parameter in the truth's values", values, dict.fromkeys([*sites, *elements]))
-        given = tuple(site for site in sites.values() if values.keys() & site.elements)
-        names = [name for site in given for name in site.elements]
-        if absent := [name for name in names if name not in values]:
-            raise ModelError(f"The truth has no value for {listed(absent)}. Give all of a site.")
-        self.values = {name: number(name, values[name]) for name in names}
-        self._given = split(given, np.array([*self.values.values()]))
-        for site in given:
-            if not np.all(
-                (site.lower <= self._given[site.name]) & (self._given[site.name] <= site.upper)
-            ):
-                raise ModelError(f"{site.name} must lie between {site.lower:g} and {site.upper:g}.")
+        self.values, self._given = _site_values(outline, section(settings, "values"))
         description = {"n": self.n, "values": dict(self.values), **cells.description}
         self._describe(seed, description | self._covariates.description)
         self._add_derived(outline.names)

@@ -1,5 +1,6 @@
 """Where a study's covariates and outliers come from."""
 
+import math
 from typing import Any, Protocol
 
 import jax.numpy as jnp
@@ -8,12 +9,12 @@ import pandas as pd
 from jaxtyping import Array, PRNGKeyArray
 
 from simplax import runtime
-from simplax.errors import ModelError
+from simplax.errors import ModelError, check_names, number
 from simplax.formula.priors import as_distribution
 from simplax.model.laws import Law, describe, draw_each
 from simplax.model.layout import padded_length
 from simplax.programs import Program
-from simplax.study.settings import is_list
+from simplax.study.settings import Settings, is_list
 
 
 class Sampler(Protocol):
@@ -77,3 +78,37 @@ class Source:
                 raise ModelError(f"{self._what} returned the shape {drawn.shape[1:]} for n = {n}.")
             pieces.append(chunk.trim(drawn))
         return np.concatenate(pieces)
+
+
+class Contamination:
+    """Outliers, which replace the responses in a share of each data set's rows."""
+
+    def __init__(self, settings: Settings, n: int) -> None:
+        check_names("setting of contamination", settings, ("share", "from"))
+        self.count, self._n = 0, n
+        if not settings:
+            return
+        if len(settings) < 2:
+            raise ModelError(
+                "contamination needs a share and a source: "
+                '{ share = 0.05, from = "Uniform(0.9, 1)" }.'
+            )
+        share = number("contamination.share", settings["share"])
+        if not 0 <= share <= 1:
+            raise ModelError(
+                f"contamination.share is {share:g}. Give a number from 0 to 1, such as 0.05."
+            )
+        self.count = math.floor(share * n + 0.5 + 1e-9)
+        self._source = Source(settings["from"], "contamination.from")
+        if self._source.draw(np.zeros(1, np.uint64), 1).dtype.kind not in "fiub":
+            raise ModelError(f"contamination.from is {self._source.text}. It must give numbers.")
+
+    @property
+    def description(self) -> list[Any] | None:
+        return [self.count, self._source.text] if self.count else None
+
+    def draw(self, replicates: np.ndarray, truth: str) -> tuple[Any, np.ndarray]:
+        """Their places in an array of (replicates, rows), and their values."""
+        lots = Source("Uniform(0, 1)", "").draw(runtime.streams(replicates, truth, "rows"), self._n)
+        places = np.arange(len(replicates))[:, None], np.argsort(lots, axis=1)[:, : self.count]
+        return places, self._source.draw(runtime.streams(replicates, truth, "outliers"), self.count)

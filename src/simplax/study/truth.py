@@ -1,7 +1,6 @@
 """The data-generating process of one condition."""
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -29,12 +28,10 @@ from simplax.study.covariates import Covariates
 from simplax.study.grouping import Cells
 from simplax.study.sample import Stacked
 from simplax.study.settings import Settings, as_list, check_keys, named, section
-from simplax.study.sources import Source
+from simplax.study.sources import Contamination, Source
 
-_VALUES, _TABLES = (
-    ("formula", "bounds", "n", "group_size", "fixed"),
-    ("links", "values", "covariates", "groups", "contamination"),
-)
+_VALUES = ("formula", "bounds", "n", "group_size", "fixed")
+_TABLES = ("links", "values", "covariates", "groups", "contamination")
 KEYS = (*_VALUES, *_TABLES, "family", "curve")
 
 # Fresh covariates may fall outside the knots that a condition has frozen.
@@ -126,9 +123,7 @@ class Truth:
             )
 
         self._covariates = Covariates(settings, cells, seed)
-        self._outliers, self._outlier_source = self._contamination(
-            section(settings, "contamination")
-        )
+        self._outliers = Contamination(section(settings, "contamination"), self.n)
 
         self.coder = self.code(specification)
         if self.coder.jumps:
@@ -151,15 +146,14 @@ class Truth:
             "values": self.values,
             **cells.description,
             **self._covariates.description,
-            "contamination": self._outlier_source and [self._outliers, self._outlier_source.text],
+            "contamination": self._outliers.description,
         }
         self.id = runtime.fingerprint(seed, self.description)
 
     def _check_values(self) -> None:
-        layout = self.coder.layout
-        for place, ((name, value), scale) in enumerate(
-            zip(self.values.items(), layout.scales, strict=True)
-        ):
+        layout, scales = self.coder.layout, self.coder.layout.scales
+        for place, (name, value) in enumerate(self.values.items()):
+            scale = scales[place]
             # A group term's sd may be 0 and its correlation 1, and a stable alpha may be 2.
             closed = place >= len(layout.owners) or scale in (STABILITY, SKEWNESS)
             on_edge = closed and value in (scale.lower, scale.upper)
@@ -172,28 +166,6 @@ class Truth:
             if np.linalg.eigvalsh(covariance_of(term, values, np))[0] < -1e-12:
                 names = listed(self.coder.names[where][term.size :])
                 raise ModelError(f"No effects can have such correlations: {names}. Weaken them.")
-
-    def _contamination(self, settings: Settings) -> tuple[int, Source | None]:
-        check_names("setting of contamination", settings, ("share", "from"))
-        if not settings:
-            return 0, None
-        if len(settings) < 2:
-            raise ModelError(
-                "contamination needs a share and a source: "
-                '{ share = 0.05, from = "Uniform(0.9, 1)" }.'
-            )
-        share = number("contamination.share", settings["share"])
-        if not 0 <= share <= 1:
-            raise ModelError(
-                f"contamination.share is {share:g}. Give a number from 0 to 1, such as 0.05."
-            )
-        count, source = (
-            math.floor(share * self.n + 0.5 + 1e-9),
-            Source(settings["from"], "contamination.from"),
-        )
-        if source.draw(np.zeros(1, np.uint64), 1).dtype.kind not in "fiub":
-            raise ModelError(f"contamination.from is {source.text}. It must give numbers.")
-        return count, source if count else None
 
     def code(self, specification: Specification, method: ML | None = None) -> Coder:
         """Freeze a model's levels, knots and scalings on one draw of the covariates."""
@@ -216,10 +188,8 @@ class Truth:
             streams = [runtime.streams(replicates, self.id, "effect", name, term) for term in terms]
             # A stream's first numbers depend on how many are drawn, so that must not vary.
             z = np.array([normal.draw(own, self.n).T for own in streams])
-            effects = draw_effects(layout, each, values[:, None], z)[
-                :, membership.level[each], owner
-            ]
-            shifts = effects * self.coder.varying(frame)[each]
+            effects = draw_effects(layout, each, values[:, None], z)
+            shifts = effects[:, membership.level[each], owner] * self.coder.varying(frame)[each]
             for part, shift in zip(layout.varying_parts[each], shifts, strict=True):
                 designs[part] = designs[part]._replace(offset=designs[part].shift + shift)
         return tuple(designs)
@@ -241,12 +211,8 @@ class Truth:
 
         working = np.concatenate([draw(chunk) for chunk in runtime.chunks(designs)])
         y = specification.from_working(working).copy()
-        if self._outlier_source is not None:
-            lots = Source("Uniform(0, 1)", "").draw(runtime.streams(replicates, self.id, "rows"), n)
-            hit = np.arange(count)[:, None], np.argsort(lots, axis=1)[:, : self._outliers]
-            outliers = self._outlier_source.draw(
-                runtime.streams(replicates, self.id, "outliers"), self._outliers
-            )
+        if self._outliers.count:
+            hit, outliers = self._outliers.draw(replicates, self.id)
             y[hit], working[hit] = outliers, specification.to_working(outliers.astype(float))
         frame[self.response] = y.ravel()
         return Stacked(frame, np.full(count, n), working.ravel())
