@@ -64,6 +64,7 @@ def write(folder: Path, fit: Fit, report: FitReport, level: float) -> list[str]:
     makers: dict[str, Callable[[], Any]] = {
         "summary.txt": report.text,
         "summary.csv": report.summary.reset_index,
+        # Like the other makers, this one raises an error if the fit has no estimates.
         "fit.nc": lambda: fit._fitted and fit,
     }
     if bayesian:

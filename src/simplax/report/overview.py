@@ -78,10 +78,10 @@ def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Fi
 
     keys = colours | {text: {"color": "0.3", **look} for text, look in styles.items()}
     legend(figure, {text: look for text, look in keys.items() if text})
-    left_out = f" Only the first {len(shown)} of {len(parameters)} parameters are shown." * (
-        shown != parameters
-    )
-    figure.supxlabel(f"Bars are 95% Monte Carlo intervals.{left_out}", fontsize=8)
+    caption = "Bars are 95% Monte Carlo intervals."
+    if shown != parameters:
+        caption += f" Only the first {len(shown)} of {len(parameters)} parameters are shown."
+    figure.supxlabel(caption, fontsize=8)
     return figure
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import ndtri
 
 from simplax.report import panels
 from simplax.report.overview import TITLES, joined
@@ -109,7 +108,7 @@ def power_figure(rows: pd.DataFrame, grid: Sequence[str], along: str, level: flo
     for axes, parameter in zip(axes_of, parameters, strict=False):
         for name, own in rows[rows["parameter"] == parameter].groupby(series, sort=False):
             x, rate, error = own[[along, "rejection_rate", "rejection_rate_mcse"]].to_numpy().T
-            axes.errorbar(x, rate, ndtri(0.975) * error, fmt="o-", color=colours[name], ms=3, lw=1)
+            axes.errorbar(x, rate, 1.96 * error, fmt="o-", color=colours[name], ms=3, lw=1)
         axes.axhline(1 - level, color="0.6", linewidth=0.8, zorder=0)
         axes.set(title=f"Rejection rate of {parameter}", xlabel=along, ylim=(-0.02, 1.02))
     panels.legend(figure, {name: {"color": colour} for name, colour in colours.items() if name})

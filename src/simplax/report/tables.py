@@ -162,10 +162,9 @@ def study_report(summary: pd.DataFrame, grid: Sequence[str], own: Sequence[str] 
 def progress_line(status: pd.DataFrame, damaged: int = 0) -> str:
     done, planned, failed = (int(status[name].sum()) for name in ("done", "planned", "failed"))
     state = "The study is finished" if done == planned else "The study is not finished"
-    lost = f" {damaged:,} of its files are damaged, and the next run will remake them." * bool(
-        damaged
-    )
-    return f"{state}: {done:,} of {planned:,} fits are done, and {failed:,} of them failed.{lost}"
+    lost = f" {damaged:,} of its files are damaged, and the next run will remake them."
+    line = f"{state}: {done:,} of {planned:,} fits are done, and {failed:,} of them failed."
+    return line + lost if damaged else line
 
 
 def selection_report(selection: pd.DataFrame, grid: Sequence[str]) -> str:

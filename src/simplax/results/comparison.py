@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from simplax.assess import criteria, evidence, nesting
-from simplax.assess.criteria import CRITERIA, EVIDENCE
+from simplax.assess.criteria import CRITERIA, EVIDENCE, chosen, standard_error
 from simplax.errors import USABLE, DataError, ModelError, listed
 from simplax.model.quadrature import is_cheap
 from simplax.outcomes import Outcomes
@@ -62,7 +62,7 @@ def _require_comparable(first: Outcomes, second: Outcomes, rows: tuple[Any, Any]
         )
 
 
-def _checked(fits: Sequence[Fit]) -> None:
+def _require_comparable_fits(fits: Sequence[Fit]) -> None:
     for fit in fits:
         if not isinstance(fit, Fit):
             raise ModelError(f"{fit!r:.80} is not a fit. Give the results of model.fit.")
@@ -120,12 +120,10 @@ def compare(
     "log_marginal_likelihood", which must be asked for, are Monte Carlo errors. With group terms,
     `likelihood` is "conditional" on the effects (MCMC's default) or "marginal" (always, for ML).
     """
-    from simplax.assess.criteria import chosen, standard_error
-
     if isinstance(criteria, Fit):
         raise ModelError("Give the fits in one list, as in sx.compare([first, second]).")
     named = _named(fits if isinstance(fits, Mapping | Fit) else list(fits))
-    _checked(list(named.values()))
+    _require_comparable_fits(list(named.values()))
     jumps = any(fit._coder.jumps for fit in named.values())
     names = chosen(criteria, next(iter(named.values()))._outcomes.bayesian, jumps)
     terms, kind = _pointwise(list(named.values()), likelihood)
@@ -172,7 +170,7 @@ def likelihood_ratio(first: Fit, second: Fit) -> pd.Series:
     >>> float(likelihood_ratio(*fits)["df"])
     1.0
     """
-    _checked([first, second])
+    _require_comparable_fits([first, second])
     first._fitted.require(False, "A likelihood-ratio test")
     small, large = sorted((first, second), key=lambda fit: fit._coder.layout.free)
     for fit in (small, large):
@@ -207,7 +205,7 @@ def bayes_factor(first: Fit | Fits, second: Fit | Fits) -> pd.Series | pd.DataFr
         _require_comparable(*pair, tuple(both.repeat(each.datasets.counts) for each in pair))
         found = [evidence.marginal_likelihood(each, np.arange(len(both))) for each in pair]
     else:
-        _checked([first, second])  # type: ignore[list-item]
+        _require_comparable_fits([first, second])  # type: ignore[list-item]
         found = [fit.marginal_likelihood() for fit in (first, second)]
     log = np.atleast_1d(found[0].log - found[1].log)
     notes = [

@@ -1,27 +1,23 @@
 """The pictures of a fit. Each is a Matplotlib figure that belongs to no pyplot window."""
 
-import textwrap
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
-import matplotlib
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import chdtri
 
-from simplax.assess import effects, mixtures, residuals, simulation, summaries
+from simplax.assess import mixtures, residuals, simulation, summaries
 from simplax.assess.fitted import Fitted, check_size, predictors, some_rows
 from simplax.assess.grouped import require_groups
-from simplax.assess.predict import predict
 from simplax.assess.quantities import Quantity, evaluate
 from simplax.errors import ModelError, check_names, probability
 from simplax.report import panels
-from simplax.report.tables import label
-from simplax.results import mixture_pictures
+from simplax.results import effect_pictures, mixture_pictures
 
-_MOST_PANELS, _MOST_CURVES = 12, 8
+_MOST_PANELS = 12
 Names = str | Sequence[str] | None
 
 
@@ -30,8 +26,7 @@ class Pictures:
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, self._specification = fitted, fitted.specification
-        # A stable law may have no mean.
-        self._centre = "mu" if fitted.specification.family.name == "stable" else "mean"
+        self._centre = effect_pictures.centre_of(fitted)
         self._response = fitted.specification.response.text
 
     @panels.style
@@ -47,9 +42,8 @@ class Pictures:
         if variables:
             self._scatter(axes[2], "quantile", None)
         for own, variable in zip(axes[3:], variables, strict=True):
-            self._effect(
-                own, variable, None, Quantity.named(self._specification, self._centre), 0.95
-            )
+            quantity = Quantity.named(self._specification, self._centre)
+            effect_pictures.along(own, self._fitted, variable, quantity, 0.95)
         return figure
 
     @panels.style
@@ -69,12 +63,19 @@ class Pictures:
         (mixture_pictures.counts if fitted.coder.jumps else mixture_pictures.members)(right, fitted)
         return figure
 
+    @cached_property
+    def _some_predictors(self) -> np.ndarray:
+        """Those of 500 rows, evenly spaced in the order of their location to stand for all."""
+        fitted = self._fitted
+        at = predictors(fitted.layout, fitted.designs, fitted.centre[:, None])
+        ranks = ((np.arange(500) + 0.5) * len(fitted.working) / 500).astype(int)
+        return at[:, np.argsort(at[0, :, 0])[ranks]]
+
     def _density(self, axes: Axes) -> None:
         fitted, specification = self._fitted, self._specification
         y, inside = fitted.response, np.isfinite(fitted.working)
-        bins = int(
-            np.clip((4 if fitted.coder.components else 2) * inside.sum() ** (1 / 3) + 4, 8, 60)
-        )
+        fineness = 4 if fitted.coder.components else 2
+        bins = int(np.clip(fineness * inside.sum() ** (1 / 3) + 4, 8, 60))
         counts, edges = np.histogram(y[inside], bins)
         heights = counts / len(y) / np.diff(edges)
         axes.stairs(heights, edges, fill=True, color="0.82")
@@ -82,13 +83,10 @@ class Pictures:
         lower = 0 if specification.family.positive else lower
         margin = 0.15 * np.ptp(edges)
         x = np.linspace(max(edges[0] - margin, lower), min(edges[-1] + margin, upper), 258)[1:-1]
-        # Rows are taken in the order of their location, so that a few stand for all.
-        at = predictors(fitted.layout, fitted.designs, fitted.centre[:, None])
-        at = at[:, np.argsort(at[0, :, 0])[((np.arange(500) + 0.5) * len(y) / 500).astype(int)]]
         if fitted.coder.components:
             (curve,) = mixture_pictures.densities(fitted, specification.working_of(x), apart=False)
         else:
-            own = at.repeat(len(x), -1), specification.working_of(x)
+            own = self._some_predictors.repeat(len(x), -1), specification.working_of(x)
             curve = evaluate(fitted.layout, "density", *own).mean(axis=0) / specification.width
         axes.plot(x, curve, color=panels.FIT)
         if fitted.coder.components and not fitted.coder.jumps:
@@ -102,7 +100,10 @@ class Pictures:
                 axes,
                 [specification.bounds[side] for side in sides],
                 [np.mean(fitted.working == end) for end in ends],
-                [evaluate(fitted.layout, "mass", at, end).mean() for end in ends],
+                [
+                    evaluate(fitted.layout, "mass", self._some_predictors, end).mean()
+                    for end in ends
+                ],
             )
 
     @panels.style
@@ -135,76 +136,11 @@ class Pictures:
         if not variables or by in variables:
             raise ModelError("There is no covariate to draw along, apart from any given as by.")
         quantity = Quantity.named(specification, what or self._centre, p, threshold)
+        level = probability("level", level)
         figure, axes = panels.grid(len(variables))
         for own, variable in zip(axes, variables, strict=True):
-            self._effect(own, variable, by, quantity, probability("level", level), groups)
+            effect_pictures.along(own, self._fitted, variable, quantity, level, by, groups)
         return figure
-
-    def _effect(
-        self,
-        axes: Axes,
-        variable: str,
-        by: str | None,
-        quantity: Quantity,
-        level: float,
-        groups: str | None = None,
-    ) -> None:
-        fitted, frame = self._fitted, self._fitted.frame
-        groups = groups or ("typical" if fitted.layout.terms else None)
-        levels, column = effects.levels_of(fitted, variable), frame[variable]
-        values = levels or np.linspace(column.min(), column.max(), 100)
-        x = np.arange(len(values)) if levels else np.asarray(values)
-        held = {name: effects.typical(fitted, name) for name in self._specification.covariates}
-        by_levels = None if by is None else effects.levels_of(fitted, by)
-        ids = self._specification.grouping_columns if groups == "known" else []
-        if by in ids:
-            by_levels = frame[by].drop_duplicates().sort_values().tolist()
-        curves: Any = [None] if by is None else by_levels or effects.quartiles(fitted, by)
-        if len(curves) > _MOST_CURVES:
-            raise ModelError(f"{by!r} has {len(curves)} levels, and by shows {_MOST_CURVES}.")
-        colours: Any = [panels.FIT] if by is None else matplotlib.color_sequences["tab10"]
-        shifts = (np.arange(len(curves)) - (len(curves) - 1) / 2) * 0.6 / len(curves)
-        places = pd.Index(levels).get_indexer(column) if levels else column.to_numpy(float)
-        if levels:
-            jitter = np.random.default_rng(0).uniform(-1, 1, len(places))
-            places = places + 0.15 * jitter / len(curves)
-        over_data = quantity.kind in ("mean", "quantile", self._centre)
-        if over_data and not by_levels:
-            panels.points(axes, places, fitted.response)
-        lines = []
-        for value, colour, shift in zip(curves, colours, shifts * bool(levels), strict=False):
-            if ids:
-                own_rows = frame[frame[by] == value] if by in ids else frame
-                held |= zip(ids, own_rows[ids].value_counts().index[0], strict=True)
-            rows = pd.DataFrame(held | ({} if by is None else {by: value}) | {variable: values})
-            table, name = (
-                predict(fitted.scene(rows, groups), quantity, level),
-                f"{by} = {label(value)}",
-            )
-            if over_data and by_levels:
-                own = (frame[by] == value).to_numpy()
-                panels.points(axes, places[own] + shift, fitted.response[own], colour)
-            if levels:
-                axes.vlines(x + shift, table["lower"], table["upper"], color=colour, linewidth=2)
-                axes.plot(x + shift, table["estimate"], "o", color=colour, mec="white", label=name)
-            else:
-                panels.band(axes, x, table, colour, label=name)
-            lines.append(axes.lines[-1])
-        if levels:
-            panels.level_ticks(axes, [label(value) for value in levels])
-        if by is not None:
-            # Left to itself, a legend skips any label that starts with an underscore.
-            axes.legend(lines, [str(each.get_label()) for each in lines], frameon=False, fontsize=8)
-        # Curves of several groups may each lie in a different level of another grouping.
-        varied = variable, by, *(ids if by in ids else ())
-        others = [f"{k} = {label(v, 4)}" for k, v in held.items() if k not in varied]
-        where = ", ".join(others)
-        where = f"at {where}" if len(where) < 55 else "at typical values of the other covariates"
-        whose = {None: "", "population": " in the population"}.get(groups, f" in a {groups} group")
-        title = f"{quantity.label}{whose}, {100 * level:g}% interval"
-        title = textwrap.fill(title, 50) + f"\n{where}" * bool(others)
-        axes.set(xlabel=variable, ylabel=self._response if over_data else quantity.label)
-        axes.set_title(title, fontsize=9)
 
     @panels.style
     def residuals(
@@ -271,6 +207,10 @@ class Pictures:
         figure.axes[0].set(title=title, xlabel=self._response, ylabel="Share at or below")
         return figure
 
+    def _chosen(self, parameters: Names) -> list[str]:
+        names = self._fitted.chosen(parameters)
+        return names[:_MOST_PANELS] if parameters is None else names
+
     @panels.style
     def trace(self, parameters: Names = None) -> Figure:
         """The path of each chain."""
@@ -279,7 +219,7 @@ class Pictures:
 
         fitted = self._fitted
         fitted.require(True, "A trace")
-        names = fitted.chosen(parameters)[: _MOST_PANELS if parameters is None else None]
+        names = self._chosen(parameters)
         draws = fitted.outcomes.draws[fitted.index]
         kept = panels.spaced(draws.shape[-1], 1000)
         values = draws[[fitted.coder.names.index(name) for name in names]][..., kept]
@@ -305,7 +245,7 @@ class Pictures:
     def profile(self, parameters: Names = None, level: float = 0.95) -> Figure:
         """Each parameter's profile deviance, beside the parabola of its standard error."""
         fitted = self._fitted
-        names = fitted.chosen(parameters)[: _MOST_PANELS if parameters is None else None]
+        names = self._chosen(parameters)
         curves, cut = summaries.profile_curves(fitted, names), probability("level", level)
         figure, all_axes = panels.grid(len(names), 3.6, 2.6)
         for axes, name in zip(all_axes, names, strict=True):
@@ -325,20 +265,16 @@ class Pictures:
     @panels.style
     def group_effects(self, level: float = 0.95) -> Figure:
         """Each level's effect with its interval, in order of size."""
-        table = require_groups(self._fitted, "This picture").effects_table(
-            probability("level", level)
-        )
+        fitted = require_groups(self._fitted, "This picture")
+        table = fitted.effects_table(probability("level", level))
         terms = list(table.groupby(["grouping", "term"], sort=False))
         figure, all_axes = panels.grid(len(terms), 4.2, 4.2)
         for axes, ((grouping, term), rows) in zip(all_axes, terms, strict=True):
             own = rows.sort_values("estimate").iloc[panels.spaced(len(rows), 300)]
             y = np.arange(len(own))
-            axes.hlines(
-                y, own["lower"], own["upper"], color=panels.FIT, linewidth=min(1.5, 60 / len(y))
-            )
-            axes.plot(
-                own["estimate"], y, "o", color=panels.FIT, markersize=min(4, 1 + 100 / len(y))
-            )
+            width, size = min(1.5, 60 / len(y)), min(4, 1 + 100 / len(y))
+            axes.hlines(y, own["lower"], own["upper"], color=panels.FIT, linewidth=width)
+            axes.plot(own["estimate"], y, "o", color=panels.FIT, markersize=size)
             axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
             names = [name[:24] for name in own.index.get_level_values("level")] * (len(y) <= 30)
             axes.set_yticks(y[: len(names)], names)
