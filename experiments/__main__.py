@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.common import AbsentData, Run, unexplained
+from experiments.common import Run, unexplained
+from experiments.data import AbsentData, Data
 
 NAMES = ("paz2", "paz3", "paz4", "paz5", "paz6", "stable", "bonat", "garlic", "unknown_k")
 
@@ -54,7 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     rows, skipped = [], []
     for name, part in parts.items():
         print(f"\n== {name}", flush=True)
-        run, start = Run(options.data, options.out / name.partition(".")[0]), time.monotonic()
+        run = Run(Data(options.data), options.out / name.partition(".")[0])
+        start = time.monotonic()
         run.out.mkdir(parents=True, exist_ok=True)
         try:
             part(run)

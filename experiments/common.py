@@ -1,4 +1,4 @@
-"""What the experiments share: the data sets, and the record of figures with their verdicts."""
+"""What the experiments share: the record of figures with their verdicts, and seeded fits."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,24 +10,11 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 import simplax as sx
+from experiments.data import Data
+from experiments.tables import NONE
 
 SEED = 1
-NONE = np.nan
-"""Stands where a paper prints no figure, or where none has been recomputed."""
 AGREES, CORRECTS, DIFFERS, SHOWN = "agrees", "recomputed only", "DIFFERS", "not judged"
-
-SOURCES = {
-    "brazil_municipal_hdi.csv": "the Atlas do Desenvolvimento Humano no Brasil (PNUD, IPEA and "
-    "FJP, 2013), and as pnud_muni in the R package abjData",
-    "fev_children.csv": "the R package GLMsData, as lungcap",
-    "sergipe_pt_votes_1994.csv": "the Tribunal Superior Eleitoral's results of the first "
-    "presidential round of 1994",
-    "water_quality_parana.csv": "the R package unitregTMB, as data-raw/DataSet_WQI.csv",
-}
-
-
-class AbsentData(Exception):
-    """A data set that an experiment needs is not here."""
 
 
 def verdict(ours: float, printed: float, recomputed: float, tolerance: float) -> str:
@@ -49,26 +36,9 @@ def unexplained(row: dict) -> bool:
 class Run:
     """One part of an experiment: where it reads and writes, and the rows that it has found."""
 
-    data: Path
+    data: Data
     out: Path
     rows: list[dict] = field(default_factory=list)
-
-    def read(self, name: str) -> pd.DataFrame:
-        if not (self.data / name).is_file():
-            raise AbsentData(
-                f"{self.data / name} is absent. The set is published in {SOURCES[name]}. "
-                "docs/reproductions.md lists its columns; --data names its folder."
-            )
-        return pd.read_csv(self.data / name)
-
-    def municipalities(self) -> pd.DataFrame:
-        """The thesis's 2,439 municipalities: the Northeast and Sao Paulo in 2010."""
-        table = self.read("brazil_municipal_hdi.csv")
-        table = table.query("year == 2010 and (region == 'Northeast' or state == 'SP')")
-        return table.assign(
-            poverty=table["percent_vulnerable_to_poverty"] / 100,
-            child_poverty=table["percent_children_vulnerable_to_poverty"] / 100,
-        )
 
     def record(
         self,
@@ -132,15 +102,6 @@ def fit(model: sx.Model, data, method="mcmc") -> sx.Fit:
     if found.status not in ("ok", "boundary"):
         raise RuntimeError(f"The fit of {model!r} is {found.status}: {found.reason}")
     return found
-
-
-def by_component(**values: Iterable[float]) -> dict[str, float]:
-    """A mixture's values by name, as {"mu[1]": 0.3, "mu[2]": 0.7} from mu=[0.3, 0.7]."""
-    return {
-        f"{name}[{component}]": value
-        for name, own in values.items()
-        for component, value in enumerate(own, 1)
-    }
 
 
 def sample(**truth) -> pd.DataFrame:

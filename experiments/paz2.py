@@ -1,53 +1,25 @@
 """Paz (2017), chapter 2: Weibull mixtures for a party's votes in 75 municipalities of Sergipe."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import stats
 
 import simplax as sx
-from experiments.common import NONE, Run, by_component, fit, sample
+from experiments.common import Run, fit, sample
+from experiments.tables import NONE
+from experiments.tables.paz import ELECTIONS, HPD_1994, LOG_MARGINALS_1994, Election
 
 FAULTY = "The printed Bayes factors rest on a faulty marginal likelihood."
 FACTORS = ["2 log B21", "2 log B23", "2 log B31"]
 
 
-class Election(NamedTuple):
-    prior: tuple[float, float, float]
-    """a, c and d: each scale is Gamma(a, 0.1), and each shape Gamma(c, d)."""
-    factors: list[float]
-    scales: list[float]
-    shapes: list[float]
-    weights: list[float]
-    majority: float
-    """P(X > 50)."""
-
-    def fits(self, data) -> dict[int, sx.Fit]:
-        a, c, d = self.prior
-        priors = {"mu": f"Gamma({a}, 0.1)", "shape": f"Gamma({c}, {d})"}
-        families = {k: sx.Mixture("weibull", k) for k in (1, 2, 3)}
-        return {k: fit(sx.Model("y", family=families[k], priors=priors), data) for k in families}
-
-    @property
-    def values(self) -> dict[str, float]:
-        return by_component(mu=self.scales, shape=self.shapes, weight=self.weights)
+def weibulls(election: Election, k: int) -> sx.Model:
+    a, c, d = election.prior
+    priors = {"mu": f"Gamma({a}, 0.1)", "shape": f"Gamma({c}, {d})"}
+    return sx.Model("y", family=sx.Mixture("weibull", k), priors=priors)
 
 
-# fmt: off
-ELECTIONS = {
-    1994: Election((4, 49, 7), [560.0, 133.3, 426.8],
-                   [15.57, 28.45], [5.81, 5.18], [0.45, 0.55], 3.15e-6),
-    1998: Election((5, 49, 7), [753.7, -7.9, 761.6],
-                   [13.91, 22.56, 34.49], [5.38, 6.66, 6.69], [0.47, 0.28, 0.25], 9.76e-5),
-    2002: Election((5, 45, 5), [607.9, -3.1, 610.9],
-                   [21.01, 31.65, 44.01], [7.18, 8.19, 8.57], [0.28, 0.42, 0.30], 0.0175),
-    2006: Election((7, 10, 1), [625.6, -9.4, 635.1],
-                   [39.64, 48.69, 58.96], [11.04, 9.65, 8.72], [0.36, 0.42, 0.22], 0.273),
-    2010: Election((7, 10, 0.5), [562.2, 18.3, 543.8],
-                   [50.17, 62.48], [10.10, 18.12], [0.84, 0.16], 0.459),
-}
-# fmt: on
-HPD_1994 = [(14.09, 17.04), (26.97, 31.00), (4.42, 7.21), (4.00, 6.50), (0.27, 0.61), (0.39, 0.73)]
+def fits_of(election: Election, data) -> dict[int, sx.Fit]:
+    return {k: fit(weibulls(election, k), data) for k in (1, 2, 3)}
 
 
 def evidence(fits: dict[int, sx.Fit]) -> tuple[np.ndarray, np.ndarray]:
@@ -57,11 +29,11 @@ def evidence(fits: dict[int, sx.Fit]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def votes_of_1994(run: Run) -> None:
-    table, election = run.read("sergipe_pt_votes_1994.csv"), ELECTIONS[1994]
-    fits = election.fits({"y": 100 * table["pt_votes"] / table["ballots_cast"]})
+    election = ELECTIONS[1994]
+    fits = fits_of(election, run.data.votes())
     logs, factors = evidence(fits)
     names = [f"log m, k = {k}" for k in fits]
-    run.record("1", "1994", names, logs, recomputed=[-273.26, -268.10, -265.46], within=0.3)
+    run.record("1", "1994", names, logs, recomputed=list(LOG_MARGINALS_1994.values()), within=0.3)
     recomputed = [10.3, -5.3, 15.6]
     run.record("1", "1994", FACTORS, factors, election.factors, recomputed, within=0.3, note=FAULTY)
 
@@ -77,7 +49,7 @@ def later_votes(run: Run) -> None:
     for year, election in list(ELECTIONS.items())[1:]:
         k = len(election.weights)
         data = sample(formula="y", family=sx.Mixture("weibull", k), n=75, values=election.values)
-        fits, case = election.fits(data), str(year)
+        fits, case = fits_of(election, data), str(year)
         factors = evidence(fits)[1]
         run.record("1", case, FACTORS, factors, election.factors, simulated=True, note=FAULTY)
         run.recovery("2", case, fits[k].summary(), list(election.values.values()))

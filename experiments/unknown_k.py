@@ -4,7 +4,8 @@ from matplotlib.figure import Figure
 
 import simplax as sx
 from experiments.common import SEED, Run
-from experiments.paz3 import DESIGNS, FAULTY, PRIORS, UNKNOWN
+from experiments.paz3 import FAULTY, PRIORS, UNKNOWN, truth_of
+from experiments.tables.paz import DESIGNS
 
 REPLICATES = 100
 ESS = 200
@@ -17,7 +18,7 @@ def study() -> sx.Study:
         seed=SEED,
         replicates=REPLICATES,
         truth={"formula": "y"},
-        scenarios=[DESIGNS[name].truth(n) for name, n in CELLS],
+        scenarios=[truth_of(DESIGNS[name], n) for name, n in CELLS],
         fits={"jump": {"family": UNKNOWN, "priors": PRIORS, "method": sx.MCMC(ess=ESS)}},
     )
 

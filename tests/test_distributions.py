@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit, logit
 
+from experiments.tables.paz import TABLE_10
 from simplax.distributions import Beta, Kumaraswamy, LLogistic, Simplex, UnitWeibull
 from simplax.formula.priors import as_distribution
 
@@ -61,7 +62,7 @@ def test_unit_weibull_is_the_exponential_of_minus_a_weibull():
     assert_allclose(law.median, np.exp(-peer.median()))
 
 
-def test_simplex_values_of_the_specification():
+def test_simplex_density_cdf_and_variance():
     law = Simplex(0.34, 0.8)
     found = np.exp(law.log_prob(0.3)), law.cdf(0.3), law.variance
     assert_allclose(found, [4.216641125, 0.355351052, 0.008121149], atol=1e-9)
@@ -94,12 +95,9 @@ def test_llogistic_mode_is_the_densest_point():
 
 
 def test_llogistic_moments_match_table_10():
-    law = LLogistic(np.tile([0.2, 0.5, 0.8], 2), np.repeat([1.0, 3.0], 3))
-    assert_allclose(law.mean, [0.28280, 0.5, 0.71720, 0.21571, 0.5, 0.78429], atol=1e-5)
-    assert_allclose(
-        law.moment(2), [0.14480, 0.33333, 0.57921, 0.05631, 0.26871, 0.62490], atol=1e-5
-    )
-    assert_allclose(law.variance, [0.06483, 0.08333, 0.06483, 0.00978, 0.01871, 0.00978], atol=1e-5)
+    law = LLogistic(*np.transpose(list(TABLE_10)))
+    found = np.transpose([law.mean, law.moment(2), law.variance])
+    assert_allclose(found, list(TABLE_10.values()), atol=1e-5)
 
 
 def test_llogistic_parameterisations_describe_one_law():

@@ -1,24 +1,22 @@
 """The command that reproduces the papers, on its cheapest parts."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from experiments import paz5
 from experiments.__main__ import main
 from experiments.common import verdict
+from experiments.tables import paz
+from validation.published import DATA
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
 pytestmark = pytest.mark.slow
 
 
 def test_least_squares_on_the_fev_data(tmp_path, capsys):
-    if not (DATA / "fev_children.csv").exists():
+    if not DATA.folder.exists():
         pytest.skip("the papers' data are not at ../shared/data")
-    assert main(["stable.table_1", "--data", str(DATA), "--out", str(tmp_path)]) == 0
+    assert main(["stable.table_1", "--data", str(DATA.folder), "--out", str(tmp_path)]) == 0
     rows = pd.read_csv(tmp_path / "stable" / "table_1.csv", index_col="quantity")
     assert_allclose(rows["ours"][["mu.height", "S"]], [0.016819, 0.145882], atol=1e-6)
     assert (rows["verdict"] == "agrees").all()
@@ -39,7 +37,7 @@ def test_absent_data_are_explained_and_the_rest_go_on(tmp_path, capsys):
 
 
 def test_an_unexplained_gap_fails_the_command(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(paz5, "TABLE_10", {(0.5, 1): [0.5, 0.3, 1 / 12]})
+    monkeypatch.setattr(paz, "TABLE_10", {(0.5, 1): [0.5, 0.3, 1 / 12]})
     assert main(["paz5.table_10", "--out", str(tmp_path)]) == 1
     assert "no known reason: table 10, m = 0.5, b = 1: E[Y^2]" in capsys.readouterr().out
 

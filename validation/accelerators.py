@@ -123,7 +123,10 @@ def results(names, devices, accelerator):
 
 
 def disagreement(name, found, expected):
-    """The largest gap between two runs' estimates, as a share of what case 21 allows."""
+    """The largest gap between two runs' estimates, as a share of the gap allowed.
+
+    That is 4.5 Monte Carlo standard errors, or rounding for a fit that has none.
+    """
     np.testing.assert_allclose(found["y"], expected["y"], rtol=1e-10)
     both = (np.array(found["status"]) == "ok") & (np.array(expected["status"]) == "ok")
     error = 4.5 * np.hypot(found["mcse"], expected["mcse"])
@@ -132,19 +135,13 @@ def disagreement(name, found, expected):
     return (np.abs(np.subtract(found["estimate"], expected["estimate"])) / allowed)[both].max()
 
 
-def main(names=tuple(CASES)):
-    right = True
+def checks(names=tuple(CASES)):
     for name in names:
-        found, expected = (results([name], *own)[name] for own in ((3, True), (1, False)))
-        gap, (devices, callbacks) = (
-            disagreement(name, found, expected),
-            np.max(found["lowered"], axis=0),
-        )
-        good = gap < 1 and devices == 3 and not callbacks
-        print(
+        found, expected = results([name], 3, True)[name], results([name], 1, False)[name]
+        gap = disagreement(name, found, expected)
+        devices, callbacks = np.max(found["lowered"], axis=0)
+        yield (
             f"{name:14}{len(found['lowered']) // 2:3} programs lower for cuda and tpu, on up to "
-            f"{devices} devices; {gap:.2f} of the gap allowed{'' if good else '  WRONG'}",
-            flush=True,
+            f"{devices} devices; {gap:.2f} of the gap allowed",
+            gap < 1 and devices == 3 and not callbacks,
         )
-        right &= good
-    return right

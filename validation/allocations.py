@@ -35,6 +35,10 @@ class Priors(NamedTuple):
         k = np.arange(1, self.most + 1)
         return softmax(self.counts.logpmf(k) if self.counts else 0.0 * k)
 
+    def changed(self, text, **laws):
+        """With further priors, each given both ways."""
+        return self._replace(text=self.text | text, **laws)
+
     def coordinate(self, mu):
         return {"normal": np.asarray, "weibull": np.log}.get(self.family, logit)(mu)
 
@@ -53,11 +57,11 @@ class Priors(NamedTuple):
         return k, location, np.broadcast_to(spread, location.shape), weights
 
 
-def richardson_green(y, **options):
+def richardson_green(y):
     """Their priors for a normal mixture, which are simplax's defaults."""
     width = np.ptp(y)
     location, rate = stats.norm(min(y) + width / 2, width), stats.gamma(0.2, scale=width**2 / 10)
-    return Priors("normal", location, None, {}, rate=rate, **options)
+    return Priors("normal", location, None, {}, rate=rate)
 
 
 def _location_grid(priors, z):

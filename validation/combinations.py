@@ -70,15 +70,13 @@ def cell(name, structure, method):
     return "works"
 
 
-def main(names=tuple(FAMILIES), structures=STRUCTURES, methods=tuple(METHODS)):
-    right = True
+def checks(names=tuple(FAMILIES), structures=STRUCTURES, methods=tuple(METHODS)):
     for name, structure, method in itertools.product(names, structures, methods):
         start = time.perf_counter()
         try:
-            outcome = cell(name, structure, method)
+            outcome, right = cell(name, structure, method), True
         except Exception as error:
             traceback.print_exc(limit=-3, file=sys.stderr)
-            outcome, right = f"WRONG: {error!r:.200}", False
+            outcome, right = f"{error!r:.200}", False
         seconds = time.perf_counter() - start
-        print(f"{name:14}{structure:17}{method:9}{seconds:4.0f} s  {outcome}", flush=True)
-    return right
+        yield f"{name:14}{structure:17}{method:9}{seconds:4.0f} s  {outcome}", right

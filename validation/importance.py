@@ -1,10 +1,9 @@
-"""Posteriors by importance sampling, and a grouped normal mixture's likelihood in closed form.
+"""Posteriors by importance sampling.
 
 Nothing here uses simplax. The draws under test only place the proposal, whose tails are heavy, so
 a fault in them cannot bias the answer.
 """
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -41,20 +40,3 @@ def weigh(log_posterior, draws, count):
     logs = logs - proposal.logpdf(points)
     assert softmax(logs).max() < 0.02, "one point has too much of the weight"
     return Weighed(points, logs)
-
-
-def grouped_normals(y, x, means, sigma, weight, covariance):
-    """The log-likelihood of two normals with a common sigma and group effects, at many points.
-
-    Given its allocation, a group is multivariate normal. `y` and `x` are (groups, rows), `means`
-    (points, 2, groups, rows), and `covariance` (points, q, q) for an intercept and perhaps a slope.
-    """
-    rows = y.shape[1]
-    z = np.stack([x**0, x], axis=-1)[..., : covariance.shape[-1]]
-    joint = z @ covariance[:, None] @ z.mT + sigma[:, None, None, None] ** 2 * np.eye(rows)
-    second = np.array(list(itertools.product([False, True], repeat=rows))).T
-    gaps = y[..., None] - np.where(second, means[:, 1, ..., None], means[:, 0, ..., None])
-    logs = (gaps * (np.linalg.inv(joint) @ gaps)).sum(axis=-2)
-    logs = -(logs + np.linalg.slogdet(2 * np.pi * joint)[1][..., None]) / 2
-    shares = np.log(np.where(second, 1 - weight[:, None, None], weight[:, None, None])).sum(axis=1)
-    return logsumexp(logs + shares[:, None], axis=-1).sum(axis=-1)

@@ -1,10 +1,9 @@
-"""Simulation-based calibration of models with group terms.
+"""Calibration of models with group terms.
 
 Covariances come from SciPy's generators, and the ranks of an effect and of the conditional
 log-likelihood are tested beside those of the parameters.
 """
 
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +12,7 @@ from scipy.special import expit
 
 import simplax as sx
 from simplax.families import FAMILIES
-from validation import reference
-from validation.calibration import rank_of_truth, uniformity
+from validation import ranks, reference
 
 
 class Term(NamedTuple):
@@ -104,8 +102,7 @@ def _levels(table, term):
     return np.unique(keys, axis=1, return_inverse=True)[1].ravel()
 
 
-def rank_p_values(name, count, sampler="auto"):
-    """The tests of uniform ranks, and how many fits each sampler passed or failed."""
+def rank_tests(name, count, sampler="auto"):
     family, _, _, terms = case = CASES[name]
     other, rng = FAMILIES[family]().parameters[1].name, np.random.default_rng(len(name))
     centre = {"beta": 3, "normal": -0.5, "simplex": 0}.get(family, 1)
@@ -115,45 +112,30 @@ def rank_p_values(name, count, sampler="auto"):
         sides[term.on_spread] += f" + ({' + '.join(['1', *term.columns[1:]])}|{term.grouping})"
         owner = other if term.on_spread else "mu"
         priors |= {f"{owner}.{key}": text for key, text in term.priors.items()}
-    form = "value" if family == "normal" else "logit"
-    model = sx.Model(*sides, family=family, priors=priors, response=form)
+    model = sx.Model(*sides, family=family, priors=priors, response=reference.form(family))
     drawn = [_replicate(rng, *case, laws) for _ in range(count)]
     tables = [table for table, *_ in drawn]
     fits = model.fit_many(tables, sx.MCMC(sampler=sampler), seed=1, progress=False)
 
-    ranks = []
-    for fit, (table, values, first, eta) in zip(fits, drawn, strict=True):
-        if fit.status == "ok":
-            draws, posterior = reference.draws_of(fit), fit.idata["posterior"]
-            at = np.array(
-                [draws[0] + draws[1] * table["x"][:, None, None], draws[[2] * len(eta[0])]]
-            )
-            for term in terms:
-                effects = posterior[f"{term.grouping}_effect"].to_numpy().transpose(2, 3, 0, 1)
-                for place, column in enumerate(term.columns, term.on_spread):
-                    shift = table[column][:, None, None] * effects[place, _levels(table, term)]
-                    at[int(term.on_spread)] += shift
-            logs = reference.log_density(family, table["y"][:, None, None], *at).sum(axis=0)
-            effect = posterior["a_effect"].to_numpy()[..., 0, 0]
-            truth = [*values, first, reference.log_density(family, table["y"], *eta).sum()]
-            ranks.append(rank_of_truth(truth, np.array([*draws, effect, logs])))
-    return uniformity(ranks), Counter(
-        fit.sampler if fit.status == "ok" else "failed" for fit in fits
-    )
+    def quantities(number, fit):
+        table, values, first, eta = drawn[number]
+        draws, posterior = reference.draws_of(fit), fit.idata["posterior"]
+        at = np.array([draws[0] + draws[1] * table["x"][:, None, None], draws[[2] * len(eta[0])]])
+        for term in terms:
+            effects = posterior[f"{term.grouping}_effect"].to_numpy().transpose(2, 3, 0, 1)
+            for place, column in enumerate(term.columns, term.on_spread):
+                shift = table[column][:, None, None] * effects[place, _levels(table, term)]
+                at[int(term.on_spread)] += shift
+        logs = reference.log_density(family, table["y"][:, None, None], *at).sum(axis=0)
+        effect = posterior["a_effect"].to_numpy()[..., 0, 0]
+        truth = [*values, first, reference.log_density(family, table["y"], *eta).sum()]
+        return truth, np.array([*draws, effect, logs])
+
+    return ranks.of_fits(fits, quantities)
 
 
-def main(names=tuple(CASES)):
-    right = True
+def checks(names=tuple(CASES)):
     for name in names:
         # The later cases mostly need HMC, and take ten times as long.
-        count = 1000 if name in list(CASES)[:4] else 300
-        p_values, samplers = rank_p_values(name, count)
-        # One false alarm in a hundred runs of this whole script.
-        uniform = p_values.min() > 0.01 / (len(CASES) * len(p_values))
-        uniform &= samplers["failed"] < 0.05 * count
-        print(
-            f"{name:20}{dict(samplers)} p = {p_values.round(3)}{'  WRONG' * (not uniform)}",
-            flush=True,
-        )
-        right &= uniform
-    return right
+        tests = rank_tests(name, 1000 if name in list(CASES)[:4] else 300)
+        yield f"{name:20}{tests}", tests.right_among(len(CASES))

@@ -65,18 +65,14 @@ def gaps(name, method, count, n=200):
     )
 
 
-def main(names=tuple(FAMILIES)):
-    print("| Family | ML: estimate | sd | again | MCMC: estimate | sd | again |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    right = True
+def checks(names=tuple(FAMILIES)):
+    yield "| Family | ML: estimate | sd | again | MCMC: estimate | sd | again |", True
+    yield "|---|--:|--:|--:|--:|--:|--:|", True
     for name in names:
         ml, mcmc = gaps(name, sx.ML, 200), gaps(name, sx.MCMC, 50)
-        good = ml.estimate < ML_LIMIT and mcmc.estimate < MCMC_LIMIT and max(ml.sd, mcmc.sd) < 0.02
-        good = good and not ml.statuses + mcmc.statuses
-        print(
+        close = ml.estimate < ML_LIMIT and mcmc.estimate < MCMC_LIMIT and max(ml.sd, mcmc.sd) < 0.02
+        yield (
             f"| {name} | {ml.estimate:.0e} | {ml.sd:.0e} | {ml.again} | {mcmc.estimate:.1f} | "
-            f"{mcmc.sd:.3f} | {mcmc.again} |{'' if good else ' WRONG'}",
-            flush=True,
+            f"{mcmc.sd:.3f} | {mcmc.again} |",
+            close and ml.statuses == mcmc.statuses == 0,
         )
-        right &= good
-    return right

@@ -136,9 +136,8 @@ def two_parameter_posterior(family, z, mu_prior, other_prior):
     bounded = family != "normal"
     scale = min(z.std(), 1 if bounded else np.inf) / np.sqrt(len(z))
     centre = np.log(expit(z).sum() / expit(-z).sum()) if family in ("beta", "simplex") else z.mean()
-    location = stretched(
-        np.clip(centre, -8, 8) if bounded else centre, scale, 25 if bounded else 300
-    )
+    centre, reach = (np.clip(centre, -8, 8), 25) if bounded else (centre, 300)
+    location = stretched(centre, scale, reach)
     trial = np.linspace(-15, 15, 121)
     with np.errstate(all="ignore"):
         fits = log_density(family, z[:, None], location[150], trial).sum(axis=0)
@@ -169,6 +168,11 @@ def errors(draws, exact):
 def draws_of(fit):
     """A fit's draws through its public interface, as (parameters, chains, draws)."""
     variables = [each for each in fit.idata["posterior"].data_vars.values() if each.ndim < 4]
-    return np.concatenate([np.atleast_3d(each.values) for each in variables], axis=2).transpose(
-        2, 0, 1
-    )
+    draws = np.concatenate([np.atleast_3d(each.values) for each in variables], axis=2)
+    return draws.transpose(2, 0, 1)
+
+
+def pooled_draws(fit):
+    """Each variable of a fit's posterior, with its chains end to end."""
+    variables = fit.idata["posterior"].data_vars
+    return {name: own.to_numpy().reshape(-1, *own.shape[2:]) for name, own in variables.items()}

@@ -121,9 +121,8 @@ def series_jet(x, alpha, beta):
         for i, j in itertools.combinations_with_replacement(range(3), 2):
             bend = (at(i, j) - moved[i] - moved[j] + middle) / (steps[i] * steps[j])
             hessian[i, j] = hessian[j, i] = bend
-        return np.array(
-            [float((m - middle) / h) for m, h in zip(moved, steps, strict=True)]
-        ), hessian
+        gradient = [float((m - middle) / h) for m, h in zip(moved, steps, strict=True)]
+        return np.array(gradient), hessian
 
 
 def nolan(name):
@@ -184,9 +183,8 @@ def _by_integral(x, alpha, beta):
 
 def _row(name, ours, truth):
     body, beyond = (each.max() for each in errors(ours, truth))
-    passed = body < 1e-6 and beyond < 1e-4
-    print(f"| {name} | {len(ours):,} | {body:.1e} | {beyond:.1e} |{' FAILED' * (not passed)}")
-    return passed
+    line = f"| {name} | {len(ours):,} | {body:.1e} | {beyond:.1e} |"
+    return line, body < 1e-6 and beyond < 1e-4
 
 
 def _against_nolan(name, function, reference):
@@ -206,8 +204,7 @@ def _table_is_current():
     np.add.at(summed, rows, stored.coefficients[-1])
     # A segment's variable runs from -1/2 to 1/2.
     gap = (np.abs(summed - terms)[rows] * 0.5 ** np.arange(grid.POWERS)).max()
-    print(f"\nThe table's script gives its last patch again, to within {gap:.1e}.")
-    return gap < 1e-8
+    return f"\nThe table's script gives its last patch again, to within {gap:.1e}.", gap < 1e-8
 
 
 def _log(probability):
@@ -215,36 +212,33 @@ def _log(probability):
         return np.log(probability)
 
 
-def main(slow_points=64, fast_points=100_000):
-    print("| Check | Points | Error of the log, above 1e-10 | Its relative error, beyond |")
-    print("|---|--:|--:|--:|")
-    passed, rng = [], np.random.default_rng(0)
+def checks(slow_points=64, fast_points=100_000):
+    yield "| Check | Points | Error of the log, above 1e-10 | Its relative error, beyond |", True
+    yield "|---|--:|--:|--:|", True
+    rng = np.random.default_rng(0)
     with runtime.float64():
-        passed += [
-            _against_nolan("pdf", stable.log_density, log_density),
-            _against_nolan(
-                "cdf", lambda *at: _log(stable.cdf(*at)), lambda x, a, b: log_sf(-x, a, -b)
-            ),
-        ]
+        yield _against_nolan("pdf", stable.log_density, log_density)
+        yield _against_nolan(
+            "cdf", lambda *at: _log(stable.cdf(*at)), lambda x, a, b: log_sf(-x, a, -b)
+        )
         x = np.sinh(np.linspace(-12, 12, 20_001))
         for name, alpha, beta, law in [
             ("normal", 2, 0, scipy.stats.norm(0, 2**0.5)),
             ("Cauchy", 1, 0, scipy.stats.cauchy),
         ]:
-            passed.append(_row(name, stable.log_density(x, alpha, beta), law.logpdf(x)))
+            yield _row(name, stable.log_density(x, alpha, beta), law.logpdf(x))
         z = np.geomspace(1e-6, 1e12, x.size)
         levy = -1.5 * np.log(z) - 0.5 / z - np.log(2 * np.pi) / 2
-        passed.append(_row("Levy", stable.log_density(z - 1, 0.5, 1), levy))
+        yield _row("Levy", stable.log_density(z - 1, 0.5, 1), levy)
         for name, *point in regions(rng, slow_points):
             truth = list(map(log_density, *point))
-            passed.append(_row(f"mpmath: {name}", stable.log_density(*point), truth))
-            passed.append(_row("... the integral alone", _by_integral(*point), truth))
+            yield _row(f"mpmath: {name}", stable.log_density(*point), truth)
+            yield _row("... the integral alone", _by_integral(*point), truth)
             # The probability itself underflows beyond this.
             ours, truth = _log(stable.sf(*point)), list(map(log_sf, *point))
-            passed.append(_row("... sf", np.maximum(ours, -700), np.maximum(truth, -700)))
+            yield _row("... sf", np.maximum(ours, -700), np.maximum(truth, -700))
         for name, *point in regions(rng, fast_points):
             share = np.mean(jax.jit(table.log_density, static_argnums=0)(0, *point)[1])
             label = f"The integral: {name}, {share:.1%} from the table"
-            passed.append(_row(label, stable.log_density(*point), _by_integral(*point)))
-        passed.append(_table_is_current())
-    return all(passed)
+            yield _row(label, stable.log_density(*point), _by_integral(*point))
+        yield _table_is_current()

@@ -1,6 +1,7 @@
 """Each rung against exact posteriors: a run must be right, or must not say `ok`."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Trial(NamedTuple):
 
     name: str
     exact: list[Exact]
-    fit: object
+    fit: Callable[[str], list[Run]]
 
 
 def _of_model(name, model, tables, exact):
@@ -111,9 +112,8 @@ def cauchit(count):
     location = np.log(stats.cauchy.cdf(x[:, None] * slope) / stats.cauchy.sf(x[:, None] * slope))
 
     def exact(z):
-        logs = reference.log_density("beta", z[:, None, None], location[..., None], spread).sum(
-            axis=0
-        )
+        rows = reference.log_density("beta", z[:, None, None], location[..., None], spread)
+        logs = rows.sum(axis=0)
         logs += 2 * spread - 0.2 * np.exp(spread) - slope[:, None] ** 2 / 200
         return from_grid(logs, [slope, spread], [np.asarray, np.exp])
 
@@ -196,20 +196,16 @@ def judge(trial, sampler):
     return Verdict(len(trial.exact), errors, Counter(run.sampler for run, _ in passed))
 
 
-def main(count=100):
-    print(f"{'posterior':40}{'sampler':14}{'ok':>9}{'rms':>6}{'worst':>7}{'>4':>4}")
-    right = True
+def checks(count=100):
+    yield f"{'posterior':40}{'sampler':14}{'ok':>9}{'rms':>6}{'worst':>7}{'>4':>4}", True
     for trial in all_trials(count):
         for sampler in SAMPLERS:
             verdict = judge(trial, sampler)
             sizes = np.abs(verdict.errors) if verdict.errors.size else np.zeros((1, 1, 1))
             rungs = dict(verdict.samplers) if sampler == "auto" else ""
-            print(
+            yield (
                 f"{trial.name:40}{sampler:14}{len(verdict.errors):5}/{verdict.runs:<3}"
                 f"{np.sqrt(np.mean(sizes**2)):6.2f}{sizes.max():7.1f}"
-                f"{(sizes > 4).any(axis=(1, 2)).sum():4}"
-                f"  {'' if verdict.right else 'WRONG '}{rungs}",
-                flush=True,
+                f"{(sizes > 4).any(axis=(1, 2)).sum():4}  {rungs}",
+                verdict.right,
             )
-            right &= verdict.right
-    return right

@@ -11,6 +11,7 @@ import simplax as sx
 from simplax.cli import main
 from simplax.curves import Custom, Gompertz, Logistic, Richards
 from validation import heavy
+from validation.published import DATA
 
 DAYS = np.linspace(40, 150, 12)
 GOMPERTZ = sx.Model("y", family="normal", curve=Gompertz("day"))
@@ -23,9 +24,9 @@ def series(seed, top=22.0, days=DAYS):
 
 
 def nist(name):
-    if not heavy.DATA.exists():
+    if not DATA.folder.exists():
         pytest.skip("the papers' data are not at ../shared/data")
-    return pd.read_csv(heavy.DATA / f"nist_{name}.csv").set_axis(["t", "y"], axis=1)
+    return pd.read_csv(DATA.folder / f"nist_{name}.csv").set_axis(["t", "y"], axis=1)
 
 
 def rat(t, b1, b2, b3, b4):
@@ -146,8 +147,8 @@ def test_empirical_priors_let_four_points_fit_five_parameters():
 
 @pytest.mark.slow
 def test_four_points_are_calibrated_under_the_papers_priors():
-    p_values, failed = heavy.rank_p_values("laplace", True, 4, 300)
-    assert p_values.min() > 0.001 and failed < 0.05
+    tests = heavy.rank_tests("laplace", True, 4, 300)
+    assert tests.right(0.001), str(tests)
 
 
 @pytest.mark.slow

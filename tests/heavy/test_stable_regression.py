@@ -8,8 +8,9 @@ from scipy import integrate, stats
 import simplax as sx
 from simplax.buckle import log_joint
 from validation import heavy
+from validation.published import DATA
 
-needs_data = pytest.mark.skipif(not heavy.DATA.exists(), reason="no data at ../shared/data")
+needs_data = pytest.mark.skipif(not DATA.folder.exists(), reason="no data at ../shared/data")
 
 
 @pytest.mark.parametrize(("alpha", "skewness"), [(1.5, 0.5), (1.9, -0.8), (0.7, 0.3)])
@@ -23,20 +24,10 @@ def test_buckles_angle_integrates_to_the_stable_density(alpha, skewness, float64
 
 @needs_data
 @pytest.mark.slow
-def test_table_1():
-    data = heavy.fev().round({"height": 0})
-    fit = sx.Model(f"log(fev) ~ {heavy.FEV_TERMS}", family="normal").fit(data, "ml")
-    *slopes, sigma = fit.summary()["estimate"]
-    printed = [-1.9414, 0.016819, 0.02363, 0.0288, -0.0471, 0.145882]
-    assert_allclose([*slopes, sigma * np.sqrt(654 / 649)], printed, atol=1e-4)
-
-
-@needs_data
-@pytest.mark.slow
-@pytest.mark.parametrize("bound", heavy.TABLE_2)
+@pytest.mark.parametrize("bound", [2, 10])
 def test_table_2_and_its_pile(bound):
-    fit = heavy.table_2(bound)
-    assert heavy.gap(fit, heavy.TABLE_2[bound]) < 0.5
+    fit, gap = heavy.table_2(bound)
+    assert gap < 0.5
     assert any("mu is piled against its prior's bound of 2" in n for n in fit.notes) == (bound == 2)
     assert "form=buckle" in repr(fit)
     assert fit.probability("alpha", above=1.95)["probability"] < 0.01

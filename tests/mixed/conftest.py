@@ -1,21 +1,19 @@
 """Data and fits that the tests of group terms share. Tests must not change them."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
 
 import simplax as sx
+from validation.published import DATA
 
 
 @pytest.fixture(scope="session")
 def water():
-    path = Path(__file__).parents[3] / "shared" / "data" / "water_quality_parana.csv"
-    if not path.exists():
+    if not DATA.folder.exists():
         pytest.skip("the papers' data are not at ../shared/data")
-    return pd.read_csv(path)
+    return DATA.water()
 
 
 @pytest.fixture(scope="session")

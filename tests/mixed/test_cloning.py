@@ -1,31 +1,10 @@
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import simplax as sx
 
 pytestmark = pytest.mark.slow
-
-
-def test_table_6():
-    path = Path(__file__).parents[3] / "shared" / "data" / "water_quality_parana.csv"
-    if not path.exists():
-        pytest.skip("the papers' data are not at ../shared/data")
-    formula = "water_quality_index ~ C(location, Treatment('upstream')) + C(quarter)"
-    model = sx.Model(f"{formula} + (1|power_plant:quarter)", family="beta")
-    fit = model.fit(pd.read_csv(path), sx.DataCloning([1, 10, 50], ess=10_000), seed=1)
-    estimate, error = fit.summary()[["estimate", "sd"]].to_numpy().T
-    # The paper gives the precision, and its other errors to two decimals.
-    precision, precision_error = estimate[-1] ** -2, 2 * error[-1] / estimate[-1] ** 3
-    assert_allclose(estimate[:6], [1.15, 0.15, 0.24, 0.22, 0.32, 0.06], atol=0.01)
-    assert_allclose([estimate[6], precision], [42.30, 10.99], rtol=0.02)
-    assert_allclose(error[:6], [0.10, 0.07, 0.07, 0.13, 0.13, 0.13], atol=0.005, rtol=0.05)
-    assert_allclose([error[6], precision_error], [5.32, 3.12], rtol=0.05)
-    assert fit.loglik == pytest.approx(237.30, abs=0.01)
-    assert_allclose(fit.cloning()["largest_eigenvalue"], [1, 0.1, 0.02], rtol=0.3)
 
 
 def test_without_groups_it_gives_the_normal_mle():

@@ -105,7 +105,7 @@ def test_profile_intervals_of_sds_and_a_correlation(sites, lines):
             assert 2 * fall == pytest.approx(CUT, abs=1e-4), (place, end)
 
 
-def test_a_correlation_on_its_bound(sites):
+def test_a_correlation_on_its_bound():
     # Every group's own least-squares line has a slope equal to its intercept.
     g, x = np.repeat(np.arange(8), 4), np.tile([-3.0, -1, 1, 3], 8)
     noise = np.tile([1, -1, -1, 1], 8) * np.linspace(0.2, 0.6, 8)[g]
@@ -248,7 +248,7 @@ def test_units_and_origins(origin, unit, size, sites, lines):
         assert_allclose(mine["sd"] / size, theirs["sd"], rtol=0.1)
 
 
-def test_case_11_a_variance_of_zero():
+def test_a_variance_of_zero():
     with pytest.warns(sx.FitWarning, match=r"boundary: mu.sd\(Intercept\|g\) is 0"):
         fit = sx.Model("y ~ (1|g)", family="beta").fit(ALIKE, "ml", seed=1)
     shapes = stats.beta.fit(ALIKE["y"], floc=0, fscale=1)
@@ -293,7 +293,7 @@ def test_the_likelihood_ratio_allows_for_the_boundary(sites, lines):
 
 
 @pytest.mark.filterwarnings("ignore:The fit is boundary")
-def test_case_8_missing_values(sites):
+def test_missing_values(sites):
     data = sites[:10].assign(g=[1, 2] * 5, w=[0, 0, 1, 1, 0, 0, 1, 1, 0, 0]).astype(float)
     for row, name in zip((100, 101, 102, 103), "yxwg", strict=True):
         data.loc[row, name] = np.nan

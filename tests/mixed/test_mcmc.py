@@ -64,9 +64,8 @@ def test_the_one_way_model_with_few_groups_and_with_no_variance(sampler):
 
 
 def test_calibration_with_three_groups():
-    p_values, samplers = mixed.rank_p_values("three groups", 100)
-    assert p_values.min() > 0.001 / len(p_values)
-    assert samplers["failed"] < 5
+    tests = mixed.rank_tests("three groups", 100)
+    assert tests.right(0.001 / len(tests.p_values)), str(tests)
 
 
 @pytest.mark.usefixtures("float64")

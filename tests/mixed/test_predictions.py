@@ -124,7 +124,7 @@ def test_effects_of_a_slope_that_varies(lines):
     assert new["sd"].item() == pytest.approx(np.linalg.norm(parts), rel=0.06)
 
 
-def test_case_7_unseen_levels(sites):
+def test_unseen_levels(sites):
     data = sites.query("1 <= g <= 6").assign(x=lambda d: np.where(d["x"] > 0, "fen", "bog"))
     data = data.rename(columns={"x": "habitat", "g": "site"})
     fit = sx.Model("y ~ habitat + (1|site)", family="beta").fit(data, "ml", seed=1)
@@ -158,7 +158,7 @@ def test_a_level_is_known_however_it_is_spelt(sites):
             assert fit.predict(row)["estimate"].item() == pytest.approx(expected["estimate"])
 
 
-def test_case_12_which_mean():
+def test_the_typical_groups_mean_and_the_populations():
     # Groups at the quantiles of their law, with so little noise that the fit finds 2 and 1.5.
     scores = stats.norm.ppf((np.arange(15) + 0.5) / 15)
     eta = np.repeat(2 + 1.5 * scores / scores.std(), 4)

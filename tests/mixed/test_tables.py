@@ -1,4 +1,4 @@
-"""Bonat et al.'s Table 5, and Paz's Table 17 as recomputed."""
+"""Bonat et al.'s Tables 5 and 6, and Paz's Table 17 as recomputed."""
 
 import numpy as np
 import pytest
@@ -6,27 +6,11 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import simplax as sx
+from experiments.bonat import CLONING, WATER, as_printed, baseline
+from experiments.tables import bonat, paz
 
 pytestmark = pytest.mark.slow
-PLACES = "water_quality_index ~ C(location, Treatment('upstream'))"
-FIXED = f"{PLACES} + C(quarter)"
-FORMULAS = {
-    1: "water_quality_index ~ 1",
-    2: PLACES,
-    3: FIXED,
-    4: f"{FIXED} + (1|power_plant)",
-    5: f"{FIXED} + (1|power_plant:quarter)",
-    6: f"{FIXED} + (1|power_plant/quarter)",
-}
-# The coefficients, with downstream before reservoir; phi and the precisions; the log-likelihood.
-TABLE_5 = {
-    1: ([1.40], [23.36], 215.38),
-    2: ([1.27, 0.15, 0.23], [24.25], 218.90),
-    3: ([1.14, 0.15, 0.23, 0.21, 0.29, 0.05], [25.78], 224.62),
-    4: ([1.14, 0.16, 0.24, 0.22, 0.31, 0.05], [30.47, 28.97], 231.04),
-    5: ([1.15, 0.15, 0.24, 0.22, 0.32, 0.06], [42.19, 11.19], 237.08),
-    6: ([1.15, 0.16, 0.24, 0.22, 0.32, 0.06], [42.20, 43.54, 15.04], 238.19),
-}
+FORMULAS = dict(enumerate(WATER, 1))
 
 
 def precisions(fit):
@@ -34,12 +18,13 @@ def precisions(fit):
     return [estimate["phi"], *estimate.filter(like=".sd(") ** -2]
 
 
-@pytest.mark.parametrize("number", TABLE_5)
+@pytest.mark.parametrize("number", FORMULAS)
 def test_the_beta_models_of_table_5(number, water):
-    coefficients, printed, loglik = TABLE_5[number]
     fit = sx.Model(FORMULAS[number], family="beta").fit(water, "ml")
-    assert_allclose(fit.summary()["estimate"][: len(coefficients)], coefficients, atol=0.005)
-    assert_allclose(precisions(fit), printed, atol=0.01)
+    coefficients = fit.summary()["estimate"].iloc[: -len(precisions(fit))]
+    printed, loglik = bonat.TABLE_5[number - 1], bonat.TABLE_5_LOGLIK["beta"][number - 1]
+    assert_allclose(coefficients, printed[: len(coefficients)], atol=0.005)
+    assert_allclose(precisions(fit), printed[len(coefficients) :], atol=0.01)
     assert fit.loglik == pytest.approx(loglik, abs=0.01)
 
 
@@ -50,13 +35,10 @@ def test_quadrature_gives_the_exact_figures_of_models_4_and_5(water):
         assert_allclose([fit.loglik, *precisions(fit)], exact, atol=0.005)
 
 
-@pytest.mark.parametrize(
-    ("number", "link", "printed"),
-    [(3, "identity", 208.68), (4, "identity", 213.68), (3, "logit", 208.72)],
-)
-def test_the_gaussian_baselines(number, link, printed, water):
-    fit = sx.Model(FORMULAS[number], family="normal", links={"mu": link}).fit(water, "ml")
-    assert fit.loglik == pytest.approx(printed, abs=0.01)
+@pytest.mark.parametrize(("number", "name"), [(3, "linear"), (4, "linear"), (3, "nonlinear")])
+def test_the_gaussian_baselines(number, name, water):
+    fit = baseline(FORMULAS[number], name).fit(water, "ml")
+    assert fit.loglik == pytest.approx(bonat.TABLE_5_LOGLIK[name][number - 1], abs=0.01)
 
 
 def test_linear_model_6_has_the_dense_maximum_which_is_below_the_printed_225_01(water):
@@ -76,15 +58,28 @@ def test_linear_model_6_has_the_dense_maximum_which_is_below_the_printed_225_01(
     assert_allclose(fit.summary()["estimate"][-3:], np.abs(best.x), rtol=1e-3)
 
 
+def test_table_6(water):
+    fit = sx.Model(FORMULAS[5], family="beta").fit(water, CLONING, seed=1)
+    estimate, error = as_printed(fit).to_numpy().T
+    assert_allclose(estimate[:6], bonat.TABLE_6[:6], atol=0.01)
+    assert_allclose(estimate[6:], bonat.TABLE_6[6:], rtol=0.02)
+    # The coefficients' errors are printed to two decimals.
+    assert_allclose(error[:6], bonat.TABLE_6_CLONING_ERRORS[:6], atol=0.005, rtol=0.05)
+    assert_allclose(error[6:], bonat.TABLE_6_CLONING_ERRORS[6:], rtol=0.05)
+    assert fit.loglik == pytest.approx(237.30, abs=0.01)
+    assert_allclose(fit.cloning()["largest_eigenvalue"], [1, 0.1, 0.02], rtol=0.3)
+
+
 def test_table_17(municipalities):
     rows = municipalities.query("region == 'Northeast' or state == 'SP'")
     formula = "hdi ~ I(percent_vulnerable_to_poverty / 100) + (1|state)"
     fit = sx.Model(formula, family="llogistic").fit(rows, "ml")
     intercept, slope, shape, sd = fit.summary()["estimate"]
-    assert_allclose([intercept, slope, np.log(shape)], [1.405, -1.550, 2.860], atol=5e-4)
-    assert sd**2 == pytest.approx(0.00239, abs=5e-6)
-    assert fit.loglik == pytest.approx(5720.6, abs=0.05)
+    *coefficients, variance, loglik, lowest, highest = paz.TABLE_17_BY_ML
+    assert_allclose([intercept, slope, np.log(shape)], coefficients, atol=5e-4)
+    assert sd**2 == pytest.approx(variance, abs=5e-6)
+    assert fit.loglik == pytest.approx(loglik, abs=0.05)
     effects = fit.group_effects()["estimate"].droplevel(["grouping", "term"]).sort_values()
     assert {*effects.index[:2]} == {"SP", "PB"}
     assert effects.index[-1] == "CE"
-    assert_allclose(effects[["SP", "PB", "CE"]], [-0.04, -0.04, 0.12], atol=0.005)
+    assert_allclose(effects[["SP", "PB", "CE"]], [lowest, lowest, highest], atol=0.005)

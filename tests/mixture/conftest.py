@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from validation import mixtures
+from validation.published import DATA
 
 
 @pytest.fixture
 def papers():
-    if not mixtures.DATA.exists():
+    if not DATA.folder.exists():
         pytest.skip("the papers' data are not at ../shared/data")
 
 

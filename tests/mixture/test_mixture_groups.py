@@ -6,20 +6,20 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 
 import simplax as sx
-from validation import mixtures
-from validation.mixtures import FARTHEST
+from validation.mixtures import grouped
+from validation.mixtures.limits import FARTHEST
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def intercepts():
-    return mixtures.grouped_model(False).fit(mixtures.grouped_sample(False), "ml")
+    return grouped.model(False).fit(grouped.sample(False), "ml")
 
 
 def test_the_maximum_is_that_of_the_exact_likelihood(intercepts):
     best = optimize.minimize(
-        lambda at: -mixtures.grouped_loglik(intercepts.data, at[:, None])[0],
+        lambda at: -grouped.loglik(intercepts.data, at[:, None])[0],
         [0.5, 0.4, -2, 2, 0.4, 0.7],
         bounds=[(0, 1), (0.1, 1), (-4, 0), (0, 4), (0.1, 0.9), (0.1, 2)],
         tol=1e-13,
@@ -33,7 +33,7 @@ def test_the_grid_takes_every_peak_of_a_groups_integrand():
     rng, g = np.random.default_rng(0), np.arange(60) // 4
     x, shifts = rng.normal(size=60), rng.choice([-1, 1], 60) + rng.normal(0, 2, 15)[g]
     data = {"g": g, "x": x, "y": rng.normal(0.5 * x + shifts, 0.25)}
-    fit = mixtures.grouped_model(False).fit(data, "ml")
+    fit = grouped.model(False).fit(data, "ml")
     slope, sigma, low, high, *weights, sd = fit.summary()["estimate"]
 
     def integrand(b):
@@ -51,7 +51,7 @@ def test_the_grid_takes_every_peak_of_a_groups_integrand():
 
 
 def test_the_posterior_with_correlated_intercepts_and_slopes():
-    fit = mixtures.grouped_model(True).fit(mixtures.grouped_sample(True), sx.MCMC(ess=2000), seed=1)
-    moments, evidence = mixtures.grouped_errors(fit)
+    fit = grouped.model(True).fit(grouped.sample(True), sx.MCMC(ess=2000), seed=1)
+    moments, evidence = grouped.errors(fit)
     assert np.abs(moments).max() < FARTHEST
     assert abs(evidence) < FARTHEST

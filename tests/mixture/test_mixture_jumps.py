@@ -13,9 +13,12 @@ from scipy import stats
 from scipy.special import expit, logit, logsumexp, softmax
 
 import simplax as sx
-from validation import allocations, mixtures, moves, reference
+from experiments.tables.paz import EIGHT, EIGHT_LOG_MARGINALS, EIGHT_POSTERIOR
+from validation import allocations, reference
 from validation.calibration import CONTINUOUS
-from validation.mixtures import EIGHT, FALSE_ALARM, FARTHEST, PRIORS
+from validation.mixtures import moves
+from validation.mixtures.exact import PRIORS, eight_points, invariance, plain_model
+from validation.mixtures.limits import FALSE_ALARM, FARTHEST, LEAST_MOVED
 
 shares = st.floats(0.02, 0.98)
 logs = st.floats(-3, 3)
@@ -68,10 +71,10 @@ def test_a_normal_split_keeps_the_mean_and_the_variance():
     assert_allclose([weights @ mu, weights @ (mu**2 + np.exp(2 * spread))], [1.5, 1.5**2 + 4])
 
 
-def test_the_sum_over_allocations_gives_the_published_exact_case():
+def test_the_sum_over_allocations_gives_the_recomputed_exact_case():
     found = allocations.log_marginals(PRIORS["simplex"], logit(EIGHT))
-    assert_allclose(found, mixtures.EIGHT_LOG_MARGINALS, atol=1e-3)
-    assert_allclose(softmax(found), mixtures.EIGHT_POSTERIOR, atol=2e-4)
+    assert_allclose(found, EIGHT_LOG_MARGINALS, atol=1e-3)
+    assert_allclose(softmax(found), EIGHT_POSTERIOR, atol=2e-4)
 
 
 @pytest.mark.slow
@@ -87,31 +90,30 @@ def test_the_sum_over_allocations_gives_the_published_exact_case():
     ],
 )
 def test_each_move_alone_keeps_the_prior(name, move):
-    _, p_values, changed = mixtures.invariance(name, move, 4000)
-    assert changed > mixtures.LEAST_MOVED
+    _, p_values, changed = invariance(name, move, 4000)
+    assert changed > LEAST_MOVED
     assert p_values.min() > FALSE_ALARM
 
 
 @functools.cache
 def eight(k=None):
-    return mixtures.plain_model(PRIORS["simplex"], k).fit({"y": EIGHT}, sx.MCMC(ess=3000), seed=1)
+    return plain_model(PRIORS["simplex"], k).fit({"y": EIGHT}, sx.MCMC(ess=3000), seed=1)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["auto", "gibbs"])
 def test_the_exact_eight_points(sampler):
-    fit, _ = mixtures.eight_points("simplex", sampler)
+    fit, _ = eight_points("simplex", sampler)
     chances, errors = fit.components().to_numpy().T
-    assert_allclose(chances, mixtures.EIGHT_POSTERIOR, atol=0.01)
-    assert (np.abs(chances - mixtures.EIGHT_POSTERIOR) < FARTHEST * errors).all()
+    assert_allclose(chances, EIGHT_POSTERIOR, atol=0.01)
+    assert (np.abs(chances - EIGHT_POSTERIOR) < FARTHEST * errors).all()
     assert fit.summary().loc["k", "ess_bulk"] >= fit.method.ess
 
 
 @pytest.mark.slow
 def test_priors_on_k_and_on_the_weights_with_and_without_the_likelihood():
-    priors = PRIORS["simplex, Dirichlet(2.5)"]
-    priors = priors._replace(counts=stats.poisson(2), text=priors.text | {"k": "Poisson(2)"})
-    model, method = mixtures.plain_model(priors), sx.MCMC(ess=10_000)
+    priors = PRIORS["simplex, Dirichlet(2.5)"].changed({"k": "Poisson(2)"}, counts=stats.poisson(2))
+    model, method = plain_model(priors), sx.MCMC(ess=10_000)
     chances, errors = model.fit({"y": EIGHT}, method, seed=1).components().to_numpy().T
     exact = allocations.posterior_of_k(priors, logit(EIGHT))
     assert (np.abs(chances - exact) < FARTHEST * errors).all()
@@ -123,15 +125,14 @@ def test_priors_on_k_and_on_the_weights_with_and_without_the_likelihood():
 @pytest.mark.parametrize("method", ["bridge", "chib"])
 def test_the_exact_marginal_likelihood_given_k(method):
     log, error = eight(3).marginal_likelihood(method)
-    assert abs(log - mixtures.EIGHT_LOG_MARGINALS[2]) < FARTHEST * error < 0.25
+    assert abs(log - EIGHT_LOG_MARGINALS[2]) < FARTHEST * error < 0.25
 
 
 @pytest.mark.slow
 def test_the_marginal_likelihood_averages_over_k():
-    priors = PRIORS["simplex"]._replace(counts=stats.binom(5, 0.35))
-    priors = priors._replace(text=priors.text | {"k": "Binomial(5, 0.35)"})
-    log, error = mixtures.plain_model(priors).fit({"y": EIGHT}, seed=1).marginal_likelihood()
-    exact = logsumexp(mixtures.EIGHT_LOG_MARGINALS, b=priors.chances)
+    priors = PRIORS["simplex"].changed({"k": "Binomial(5, 0.35)"}, counts=stats.binom(5, 0.35))
+    log, error = plain_model(priors).fit({"y": EIGHT}, seed=1).marginal_likelihood()
+    exact = logsumexp(EIGHT_LOG_MARGINALS, b=priors.chances)
     assert abs(log - exact) < FARTHEST * error < 0.4
 
 
@@ -178,7 +179,7 @@ def test_the_summary_holds_only_what_needs_no_labels(tmp_path):
 def test_a_study_of_how_often_k_is_recovered(tmp_path):
     values = {"mu[1]": 0.2, "mu[2]": 0.8, "sigma2[1]": 0.3, "sigma2[2]": 0.3, "weight[1]": 0.5}
     truth = {"formula": "y", "family": sx.Mixture("simplex"), "n": 60, "values": values}
-    fit = {"family": sx.Mixture("simplex", range(1, 6)), "priors": mixtures.THESIS}
+    fit = {"family": sx.Mixture("simplex", range(1, 6)), "priors": PRIORS["simplex"].text}
     results = sx.Study(seed=1, replicates=6, truth=truth, fits={"open": fit}).run(tmp_path)
     table, each = results.components(), results.replicates()
     chances = each[each["parameter"].str.startswith("P(")]["estimate"].to_numpy().reshape(6, 5)
@@ -195,7 +196,7 @@ def test_points_that_stand_for_many_rows_leave_the_posterior_of_k_exact():
     """With 250 rows from one component, against quadrature at k = 1 and a bridge at k = 2."""
     z = reference.draw("simplex", np.random.default_rng(0), np.full(250, 0.4), 1.0)
     priors = PRIORS["simplex"]._replace(most=2)
-    fit = mixtures.plain_model(priors).fit({"y": expit(z)}, seed=1)
+    fit = plain_model(priors).fit({"y": expit(z)}, seed=1)
     mu, s = np.linspace(0.3, 0.5, 101)[:, None], np.linspace(0.4, 2.2, 101)
     heights = sum(reference.log_density("simplex", one, logit(mu), np.log(s)) for one in z)
     one = logsumexp(heights + priors.spread.logpdf(s), b=0.002 * 0.018)

@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, logsumexp, softmax
 
 import simplax as sx
 from simplax.cli import main
-from validation import moves
+from validation.mixtures import moves
 
 pytestmark = pytest.mark.slow
 PLAIN = sx.Model("y", family=sx.Mixture("beta"))
@@ -230,7 +230,6 @@ def test_text_levels_with_their_own_components_and_a_mass_at_zero(two):
     "model", [REGRESSION, sx.Model("y", family=ACTIVE)], ids=["odds", "active"]
 )
 def test_the_written_hessian_is_the_automatic_one(model, two):
-    for written, automatic in zip(
-        *moves.expansions(model, two, np.random.default_rng(0)), strict=True
-    ):
+    both = moves.expansions(model, two, np.random.default_rng(0))
+    for written, automatic in zip(*both, strict=True):
         assert_allclose(written, automatic, rtol=1e-8, atol=1e-8)

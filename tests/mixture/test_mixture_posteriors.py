@@ -8,8 +8,8 @@ from scipy import stats
 from scipy.special import expit, log_expit, logsumexp, softmax
 
 import simplax as sx
-from validation import importance
-from validation.mixtures import FALSE_ALARM, FARTHEST
+from validation import importance, reference
+from validation.mixtures.limits import FALSE_ALARM, FARTHEST
 
 pytestmark = pytest.mark.slow
 GIBBS = sx.MCMC(sampler="gibbs")
@@ -17,8 +17,7 @@ BETAS = sx.Model("y", family=sx.Mixture("beta"))
 
 
 def flat(fit, name):
-    values = fit.idata["posterior"][name].to_numpy()
-    return values.reshape(-1, *values.shape[2:])
+    return reference.pooled_draws(fit)[name]
 
 
 @pytest.fixture(scope="module")
@@ -56,9 +55,8 @@ def test_memberships_and_tails_average_over_the_draws(one_mean):
     shares = softmax(law.logpdf(at) + np.log(weights), axis=1)
     # Memberships use 1,024 of the draws.
     error = shares.std(axis=0).T / 32
-    assert (np.abs(fit.membership({"y": at}) - shares.mean(axis=0).T) < FARTHEST * error).all(
-        axis=None
-    )
+    gaps = fit.membership({"y": at}).to_numpy() - shares.mean(axis=0).T
+    assert (np.abs(gaps) < FARTHEST * error).all()
     for what, exact in (("density", law.pdf), ("exceedance", law.sf)):
         each = (weights * exact(at)).sum(axis=1)
         assert_allclose(fit.predictive(at, what)["estimate"], each.mean(axis=0), rtol=1e-8)
