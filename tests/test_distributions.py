@@ -8,7 +8,15 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from experiments.tables.paz import TABLE_10
-from simplax.distributions import Beta, Kumaraswamy, LLogistic, Simplex, UnitWeibull
+from simplax.distributions import (
+    Beta,
+    InverseUniform,
+    Kumaraswamy,
+    LLogistic,
+    Simplex,
+    SquaredUniform,
+    UnitWeibull,
+)
 from simplax.formula.priors import as_distribution
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -146,3 +154,13 @@ def test_float32_stays_float32(kind):
         found, draws = law.log_prob(0.2), law.sample(jax.random.key(0), (3,))
     assert found.dtype == draws.dtype == np.float32
     assert_allclose(found, exact, atol=3e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "ends"), [(SquaredUniform, [4, 25]), (InverseUniform, [1 / 5, 1 / 2])]
+)
+def test_a_sampler_keeps_to_the_support_of_a_power_of_a_uniform(kind, ends):
+    law = kind(2, 5)
+    values = numpyro.distributions.biject_to(law.support)(np.array([-30.0, 30.0]))
+    assert_allclose(values, ends)
+    assert np.isfinite(law.log_prob(values)).all()

@@ -2,11 +2,34 @@
 
 from operator import attrgetter
 
+import jax.numpy as jnp
 from jaxtyping import ArrayLike
-from numpyro.distributions import Gamma, StudentT, TransformedDistribution, Uniform, transforms
+from numpyro.distributions import (
+    Gamma,
+    StudentT,
+    TransformedDistribution,
+    Uniform,
+    constraints,
+    transforms,
+)
 
 
-class SquaredUniform(TransformedDistribution):
+class _PowerOfUniform(TransformedDistribution):
+    def __init__(self, low: float, high: float, power: float, validate_args: bool | None) -> None:
+        base = Uniform(float(low), float(high))
+        super().__init__(base, transforms.PowerTransform(power), validate_args=validate_args)
+
+    low = property(attrgetter("base_dist.low"))
+    high = property(attrgetter("base_dist.high"))
+
+    @property
+    def support(self) -> constraints.Constraint:
+        """NumPyro would report every positive number, and its samplers would then step outside."""
+        ends = self.transforms[0](self.low), self.transforms[0](self.high)
+        return constraints.interval(jnp.minimum(*ends), jnp.maximum(*ends))
+
+
+class SquaredUniform(_PowerOfUniform):
     """The law of U^2 for U ~ Uniform(low, high), with low >= 0. Paz's prior B is (0, 100).
 
     >>> round(float(SquaredUniform(0, 100).cdf(2500.0)), 4)
@@ -16,14 +39,10 @@ class SquaredUniform(TransformedDistribution):
     def __init__(self, low: float, high: float, *, validate_args: bool | None = None) -> None:
         if not 0 <= low < high:
             raise ValueError(f"SquaredUniform needs 0 <= low < high, not {low} and {high}.")
-        base = Uniform(float(low), float(high))
-        super().__init__(base, transforms.PowerTransform(2.0), validate_args=validate_args)
-
-    low = property(attrgetter("base_dist.low"))
-    high = property(attrgetter("base_dist.high"))
+        super().__init__(low, high, 2.0, validate_args)
 
 
-class InverseUniform(TransformedDistribution):
+class InverseUniform(_PowerOfUniform):
     """The law of 1 / U for U ~ Uniform(low, high). The garlic paper gives its scale (0.1, 100).
 
     >>> round(float(InverseUniform(1, 3).log_prob(0.5)), 4)  # log(2)
@@ -33,11 +52,7 @@ class InverseUniform(TransformedDistribution):
     def __init__(self, low: float, high: float, *, validate_args: bool | None = None) -> None:
         if not 0 < low < high:
             raise ValueError(f"InverseUniform needs 0 < low < high, not {low} and {high}.")
-        base = Uniform(float(low), float(high))
-        super().__init__(base, transforms.PowerTransform(-1.0), validate_args=validate_args)
-
-    low = property(attrgetter("base_dist.low"))
-    high = property(attrgetter("base_dist.high"))
+        super().__init__(low, high, -1.0, validate_args)
 
 
 class LogStudentT(TransformedDistribution):
