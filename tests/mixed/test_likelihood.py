@@ -8,6 +8,7 @@ from scipy import optimize, stats
 from scipy.special import expit, logit, logsumexp
 
 import simplax as sx
+from validation import reference
 
 pytestmark = pytest.mark.slow
 BETA = sx.Model("y ~ x + (1|g)", family="beta")
@@ -181,34 +182,13 @@ def test_quadrature_over_nested_groupings():
     assert fit.loglik == pytest.approx(logsumexp(logs + log_weights, axis=-1).sum(), abs=1e-4)
 
 
-def simplex_logs(y, eta, sigma2):
-    mu = expit(eta)
-    deviance = (y - mu) ** 2 / (y * (1 - y) * (mu * (1 - mu)) ** 2)
-    return -(np.log(2 * np.pi * sigma2 * (y * (1 - y)) ** 3) + deviance / sigma2) / 2
-
-
-def kumaraswamy_logs(y, eta, a):
-    b = np.log(0.5) / np.log1p(-(expit(eta) ** a))
-    return np.log(a * b) + (a - 1) * np.log(y) + (b - 1) * np.log1p(-(y**a))
-
-
-FAMILIES = {
-    "simplex": simplex_logs,
-    "kumaraswamy": kumaraswamy_logs,
-    "llogistic": lambda y, eta, b: stats.logistic.logpdf(logit(y), eta, 1 / b) - np.log(y - y**2),
-    "unit_weibull": lambda y, eta, k: (
-        stats.weibull_min.logpdf(-np.log(y), k, scale=np.logaddexp(0, -eta) / np.log(2) ** (1 / k))
-        - np.log(y)
-    ),
-}
-
-
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ["simplex", "kumaraswamy", "llogistic", "unit_weibull"])
 def test_laplaces_formula_in_the_families_that_glmmtmb_lacks(family, sites):
     def laplace(values):
         def joint(u, rows):
             eta = values[0] + values[1] * rows[:, 0] + values[3] * u
-            return FAMILIES[family](rows[:, 1], eta, values[2]).sum() - u**2 / 2
+            logs = reference.log_density(family, logit(rows[:, 1]), eta, np.log(values[2]))
+            return logs.sum() - u**2 / 2
 
         total = 0
         for _, group in sites.groupby("g"):

@@ -191,9 +191,8 @@ def test_default_priors_are_proper_and_as_printed(frame):
     laws = stats.norm(*np.array(printed, float).T)
     target, at = target_of(model, frame), jnp.array([0.3, -0.4, 1.1])
     intercept, slope, phi = target.constrain(at)[0]
-    expected = laws.logpdf(
-        [intercept + slope * frame["x"].mean(), slope, np.log(phi)]
-    ).sum() - np.log(phi)
+    centred = [intercept + slope * frame["x"].mean(), slope, np.log(phi)]
+    expected = laws.logpdf(centred).sum() - np.log(phi)
     assert_allclose(target.log_prior(at), expected, atol=2e-3)
     assert_allclose(log_base_density(target, at), stats.norm(*target.defaults).logpdf(at).sum())
 
