@@ -8,7 +8,8 @@ parameters move, and they mix about as fast as they would with the angles integr
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +31,13 @@ Rows = Float[Array, " rows"]
 _MOST_THINNING = 512
 
 
+class Walkers(NamedTuple):
+    position: Float[Array, "*chains dimension"]
+    latent: Float[Array, "*chains rows"]
+    logs: Float[Array, "*chains rows"]
+    """Each row's `log_joint` there, less the log of its scale."""
+
+
 def log_joint(z: Rows, latent: Rows, alpha: Any, skewness: Any) -> Rows:
     """The density of a standard variate in Buckle's form, together with its latent number."""
     eta = skewness * jnp.minimum(alpha, 2 - alpha) * math.pi / 2
@@ -48,51 +56,48 @@ def log_joint(z: Rows, latent: Rows, alpha: Any, skewness: Any) -> Rows:
 def _rows(target: Regression, position: Position, latent: Rows) -> Rows:
     family: Any = target.layout.family
     errors: Stable = getattr(family, "family", family)
-    location, scale, alpha, beta = errors.law(
-        *family.plain(*target.layout.coordinates(target.predictors(position)))
-    )
+    coordinates = target.layout.coordinates(target.predictors(position))
+    location, scale, alpha, beta = errors.law(*family.plain(*coordinates))
     skewness, own_scale = stable.to_buckle(alpha, beta, scale)
     z = (target.response - location + stable.s1_shift(alpha, beta, scale)) / own_scale
     logs = log_joint(z, latent, alpha, skewness) - special.log(own_scale)
     return jnp.where(target.row_weights > 0, jnp.where(jnp.isnan(logs), -jnp.inf, logs), 0)
 
 
-def _run(target: Regression, state: Any, axes: Array, thin: Array, stream: Array) -> Any:
-    (chains, dimension), rows = state[0].shape, state[1].shape[1]
+def _run(target: Regression, walkers: Walkers, axes: Array, thin: Array, stream: Array) -> Any:
+    (chains, dimension), rows = walkers.position.shape, walkers.latent.shape[1]
     key = runtime.as_key(stream, stepwise=True)
 
-    def sweep(position: Position, latent: Rows, logs: Rows, uniforms: Array) -> Any:
-        dice = Dice(uniforms)
+    def sweep(walker: Walkers, uniforms: Array) -> Walkers:
+        """A random walk of each latent number, and then one of all the parameters."""
+        (position, latent, logs), dice = walker, Dice(uniforms)
         offer = latent + 1.5 * 0.1 ** dice.uniform() * dice.logistic(rows)
         after = _rows(target, position, offer)
-        latent, logs = either(
-            dice.passes(after - logs) | (logs == -jnp.inf), (offer, after), (latent, logs)
-        )
+        moves = dice.passes(after - logs) | (logs == -jnp.inf)
+        latent, logs = either(moves, (offer, after), (latent, logs))
         step = 1.5 * 0.1 ** dice.uniform() * dice.logistic(dimension) / math.sqrt(dimension)
         moved = position + axes @ step
         after = _rows(target, moved, latent)
         base = jax.vmap(lambda at: log_base_density(target, at))(jnp.stack([moved, position]))
         moves = dice.passes((after - logs).sum() + base[0] - base[1])
-        return either(moves, (moved, latent, after), (position, latent, logs))
+        return either(moves, Walkers(moved, latent, after), Walkers(position, latent, logs))
 
-    def step(number: Array, state: Any) -> Any:
+    def step(number: Array, walkers: Walkers) -> Walkers:
         shape, own = (chains, 2 * rows + dimension + 3), jax.random.fold_in(key, number)
         uniforms = special.open_uniform(lax.optimization_barrier(own), shape, float)
-        return jax.vmap(sweep)(state[0], state[1], state[2], lax.optimization_barrier(uniforms))
+        return jax.vmap(sweep)(walkers, lax.optimization_barrier(uniforms))
 
-    def draw(state: Any, number: Array) -> Any:
-        state = lax.fori_loop(number * thin, (number + 1) * thin, step, state)
-        return state, state[0]
+    def draw(walkers: Walkers, number: Array) -> tuple[Walkers, Array]:
+        walkers = lax.fori_loop(number * thin, (number + 1) * thin, step, walkers)
+        return walkers, walkers.position
 
-    state, path = lax.scan(draw, state, jnp.arange(block_length(chains)))
-    return state, report(target, path.swapaxes(0, 1))[0], path.T
+    walkers, path = lax.scan(draw, walkers, jnp.arange(block_length(chains)))
+    return walkers, report(target, path.swapaxes(0, 1))[0], path.T
 
 
-def _run_each(targets: Target, active: Array, own: tuple) -> Any:
+@partial(Program, fenced=True)
+def _advance(targets: Target, active: Array, own: tuple) -> Any:
     return runtime.each(_run, active, targets, *own)
-
-
-_advance = Program(_run_each, fenced=True)
 
 
 class _Chains(ThinnedChains):
@@ -101,14 +106,15 @@ class _Chains(ThinnedChains):
         targets: Any = job.targets
         size, rows = targets.data.working.shape
         latent = np.zeros((size, job.chains, rows))
-        self._state = job.modes.homes(job.chains).position, latent, latent - np.inf
+        first: Any = job.modes.homes(job.chains).position, latent, latent - np.inf
+        self._walkers = Walkers(*first)
         self.thin *= 4
         self._warm_up()
 
     def _step(self, active: np.ndarray, adapt: bool) -> tuple[Series, Series]:
-        own = self._state, self._job.modes.curvature.factor[:, 0], self.thin, self._streams()
-        state, self._draws, self._path = _advance(self._job.targets, active, own)
-        self._state = runtime.choose(active, state, self._state)
+        own = self._walkers, self._job.modes.curvature.factor[:, 0], self.thin, self._streams()
+        walkers, self._draws, self._path = _advance(self._job.targets, active, own)
+        self._walkers = runtime.choose(active, walkers, self._walkers)
         return self._draws, self._path
 
     def positions(self) -> np.ndarray:

@@ -100,9 +100,8 @@ class Sigmoid(Curve):
     def candidates(self, x: Sequence[Array], y: Array, weights: Array) -> Candidates:
         low, span = x[0].min(), jnp.ptp(x[0])
         axes = np.linspace(0, 4.2, 8), np.linspace(-0.2, 1.5, 18), [-1.2, 0.0, 1.2]
-        rate, place, *shapes = np.array(
-            list(itertools.product(*axes[: len(self.parameters) - 1]))
-        ).T
+        points = list(itertools.product(*axes[: len(self.parameters) - 1]))
+        rate, place, *shapes = np.transpose(points)
         grid = jnp.column_stack([rate - special.log(span), low + span * place, *shapes])
 
         def with_asymptotes(rest: Array) -> Array:
@@ -215,10 +214,9 @@ class Custom(Curve):
 
     @runtime.float64()
     def _require_jax(self, count: int) -> None:
+        arguments = [jax.ShapeDtypeStruct((3, 2), float)] * count
         try:
-            shape = jax.eval_shape(
-                self.function, *[jax.ShapeDtypeStruct((3, 2), float)] * count
-            ).shape
+            shape = jax.eval_shape(self.function, *arguments).shape
         except (TypeError, AttributeError, jax.errors.JAXTypeError) as error:
             raise ModelError(
                 "The curve's function must be written in jax.numpy, with jnp.where for any if: "
@@ -249,10 +247,11 @@ class Custom(Curve):
         signs, start = rng.choice([1, -1], shape, p=[0.75, 0.25]), dict(self.start)
         columns = []
         for each, own, sign in zip(self.parameters, values.T, signs.T, strict=True):
-            own = own * sign if each.scale == REAL else own
-            columns.append(
-                each.scale.link.forward(0 * own + start[each.name] if each.name in start else own)
-            )
+            if each.name in start:
+                own = jnp.full_like(own, start[each.name])
+            elif each.scale == REAL:
+                own = own * sign
+            columns.append(each.scale.link.forward(own))
         return jnp.stack(columns, axis=1)
 
     def default_priors(
@@ -280,6 +279,7 @@ def as_curve(curve: Curve | Mapping[str, Any]) -> Curve:
             f'curve is {curve!r}. Give one with its column: sx.curves.Gompertz("day"), or in a '
             'study file { name = "gompertz", x = "day" }.'
         )
-    return from_table(
-        "curve", {"function": None, **curve} if curve.get("name") == "custom" else curve, CURVES
-    )
+    if curve.get("name") == "custom":
+        # No file holds the function, and `Custom` says what to do about that.
+        curve = {"function": None, **curve}
+    return from_table("curve", curve, CURVES)

@@ -39,7 +39,7 @@ def require_method(coder: Coder, method: Method) -> None:
         if coder.layout.family.name != "stable" or coder.layout.terms:
             raise ModelError('sampler="buckle" is for the stable family, without group terms.')
     elif coder.components:
-        sampling.require_method(coder.components.layout, method)
+        sampling.require_mixture_method(coder.components.layout, method)
     elif coder.layout.terms and coder.layout.family.kinked and isinstance(method, ML):
         require_rule(coder.layout, Rule(method.integration, method.points))
 

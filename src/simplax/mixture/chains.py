@@ -26,7 +26,8 @@ from simplax.mixture.collapse import COLLAPSE
 from simplax.mixture.effects import Latent, Shifter
 from simplax.mixture.layout import MixtureLayout, Table
 from simplax.mixture.leaps import LEAPS, Leaper
-from simplax.mixture.sweep import Sweeper, blocks
+from simplax.mixture.starts import side_by_side
+from simplax.mixture.sweep import Sweeper, updates
 from simplax.mixture.target import Mixing
 from simplax.model.grid import Gridded
 from simplax.model.groups import flatten, times
@@ -41,7 +42,7 @@ _HEATS = 3
 class Walkers(NamedTuple):
     table: Float[Array, "chains components columns"]
     latent: Latent | None
-    log_steps: Float[Array, " blocks"]
+    log_steps: Float[Array, " updates"]
 
 
 class Record(NamedTuple):
@@ -117,16 +118,17 @@ def _run(
         return table, latent, accepted, collapsed
 
     def step(number: Array, state: tuple[Walkers, Array]) -> Any:
-        (table, latent, log_steps), shared = state[0], leaper.length if leaper else 0
+        table, latent, log_steps = state[0]
+        planned = leaper.length if leaper else 0
         own = lax.optimization_barrier(jax.random.fold_in(key, number))
-        drawn = special.open_uniform(own, (shared + chains * count,), float)
-        plan, uniforms = jnp.split(lax.optimization_barrier(drawn), [shared])
+        drawn = special.open_uniform(own, (planned + chains * count,), float)
+        plan, uniforms = jnp.split(lax.optimization_barrier(drawn), [planned])
         table, latent, accepted, collapsed = jax.vmap(step_one, (0, 0, 0, None, None))(
             table,
             latent,
             uniforms.reshape(chains, count),
             log_steps,
-            leaper.schedule(Dice(plan)) if shared else None,
+            leaper.schedule(Dice(plan)) if planned else None,
         )
         log_steps += adapt * (accepted.mean(axis=0) - _ACCEPTANCE) / jnp.sqrt(thin) / 4
         return Walkers(table, latent, jnp.clip(log_steps, -12, 3)), state[1] | collapsed.any()
@@ -167,22 +169,6 @@ def _advance(targets: Target, active: Array, own: tuple, adapt: Array, leaps: tu
     return runtime.each(partial(_run, adapt=adapt, leaps=leaps), active, targets, *own)
 
 
-def _spaced(target: Mixing, count: Array) -> Table:
-    """So many equal components, side by side across the data."""
-    layout, numbers = target.layout, np.arange(target.layout.size)
-    rough = layout.inner.family.guess_location(target.data.working, target.component.row_weights)
-    places = ((numbers + 0.5) / count % 1 * target.data.length).astype(int)
-    jitter = numbers / layout.size / 100
-    location = jnp.sort(jnp.where(target.real, rough, jnp.inf))[places] + jitter * jnp.ptp(rough)
-    spread = target.defaults.raw + (special.log(count * 1.0) + jitter) / target.sharpness
-    usual = jnp.append(target.component.guesses.coefficients[0], 0)
-    table = jnp.tile(usual, (layout.size, 1)).at[:, :2].set(jnp.stack([location, spread], axis=1))
-    table = target.inside(jnp.where(layout.shared, usual, table))
-    # Components that a prior has moved to the same place must still differ.
-    table += ~layout.shared * 1e-6 * jitter[:, None]
-    return target.weighted(table, jnp.zeros((layout.size, 1)), (numbers < count)[:, None])
-
-
 @brief_program
 def _begin(targets: Target, active: Array, seeds: Array) -> Walkers:
     """Each chain's seed is a position, the number of a start, or a number of components."""
@@ -190,14 +176,14 @@ def _begin(targets: Target, active: Array, seeds: Array) -> Walkers:
     def one(target: Any, own: Array) -> Walkers:
         mixing, latent = target.regression, None
         if mixing.layout.family.unknown:
-            table = jax.vmap(partial(_spaced, mixing))(own)
+            table = jax.vmap(partial(side_by_side, mixing))(own)
         elif isinstance(target, Gridded):
             first = jnp.concatenate([each.guess() for each in target.mixed.covariances])
             latent = jax.vmap(lambda _: Latent(first, target.mixed.groups.zeros()))(own)
             table = jax.vmap(lambda k: mixing.table(mixing.start(k % mixing.start_count())))(own)
         else:
             table = jax.vmap(mixing.table)(own)
-        return Walkers(table, latent, jnp.zeros(len(blocks(mixing.layout))))
+        return Walkers(table, latent, jnp.zeros(len(updates(mixing.layout))))
 
     return runtime.each(one, active, targets, seeds)
 

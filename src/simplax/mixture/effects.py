@@ -70,11 +70,8 @@ class Shifter:
 
     def _log_prior(self, latent: Latent) -> Array:
         laws: Any = sum(each.log_prior(own) for each, own in self.mixed.pieces(latent.covariances))
-        return (
-            laws
-            - sum((u**2 * real).sum() for u, real in zip(latent.u, self.groups.real, strict=True))
-            / 2
-        )
+        pairs = zip(latent.u, self.groups.real, strict=True)
+        return laws - sum((u**2 * real).sum() for u, real in pairs) / 2
 
     def height(self, table: Table, latent: Latent, rows: Array | None = None) -> Array:
         rows = self._rows(table, latent) if rows is None else rows

@@ -76,15 +76,16 @@ def _put(table: Table, which: Mask, row: Any) -> Table:
     return jnp.where(which[:, None], jnp.stack(row), table)
 
 
+def _weight_column(table: Table) -> Bool[np.ndarray, " columns"]:
+    return np.arange(table.shape[1]) == table.shape[1] - 1
+
+
 def _without(table: Table, which: Mask) -> Table:
-    return jnp.where(
-        which[:, None] & (np.arange(table.shape[1]) == table.shape[1] - 1), ABSENT, table
-    )
+    return jnp.where(which[:, None] & _weight_column(table), ABSENT, table)
 
 
 def _scaled(table: Table, log_factor: Array) -> Table:
-    last = np.arange(table.shape[1]) == table.shape[1] - 1
-    return table + jnp.where(living(table)[:, None] & last, log_factor, 0)
+    return table + jnp.where(living(table)[:, None] & _weight_column(table), log_factor, 0)
 
 
 def regroup(target: Mixing, table: Table, dice: Dice, how: Split, stay: float) -> Offer:

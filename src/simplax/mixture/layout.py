@@ -162,20 +162,17 @@ class MixtureLayout(Layout):
         return tuple(result)
 
     def coordinates(self, predictors: Sequence[Array]) -> list[Array]:
-        pairs = list(zip(self.parts, predictors, strict=True))
         result = []
         for parameter in self.family.stated:
+            pairs = [
+                (piece, eta)
+                for piece, eta in zip(self.parts, predictors, strict=True)
+                if piece.parameter.name == parameter.name
+            ]
             for component in range(self.size):
-                pieces, etas = zip(
-                    *(
-                        (piece, eta)
-                        for piece, eta in pairs
-                        if piece.parameter.name == parameter.name
-                        and piece.component in (None, component)
-                    ),
-                    strict=True,
-                )
-                at = pieces[0].coordinate(sum(etas))
-                is_share = parameter.name == "weight" and pieces[0].parameter.scale == UNIT
+                own = [(piece, eta) for piece, eta in pairs if piece.component in (None, component)]
+                (first, *_), etas = zip(*own, strict=True)
+                at = first.coordinate(sum(etas))
+                is_share = parameter.name == "weight" and first.parameter.scale == UNIT
                 result.append(-special.softplus(-at) if is_share else at)
         return result

@@ -65,13 +65,13 @@ class Leaper:
         self.published = SimplexSplit(family, own) if thesis else self.general
         working, rows = target.data.working, target.real.size
         self.exact = target.response, target.real.astype(float)
-        self.rough = self.exact
+        self.approximate = self.exact
         if rows > 4 * _BINS:
             points, weights = stand_ins(working, target.real)
             for end in (-jnp.inf, jnp.inf) if family.masses else ():
                 on_bound = (target.real & (working == end)).sum()
                 points, weights = jnp.append(points, end), jnp.append(weights, on_bound)
-            self.rough = family.encode(points), weights
+            self.approximate = family.encode(points), weights
         self.length = int(np.clip(rows // 16, 16, 1024)) * bool(leaps)
 
     def _rows(self, table: Table, response: Any, among: Any = True) -> Float[Array, " rows"]:
@@ -122,7 +122,8 @@ class Leaper:
         ]
 
         def heights(at: Table) -> Array:
-            return jnp.stack([self.log_likelihood(at, self.rough), jumps.log_prior(target, at)])
+            loglik = self.log_likelihood(at, self.approximate)
+            return jnp.stack([loglik, jumps.log_prior(target, at)])
 
         def move(state: tuple[Table, Array], inputs: tuple[Array, Array]) -> tuple[Any, None]:
             kind, uniforms = inputs
@@ -133,7 +134,7 @@ class Leaper:
 
         before, uniforms = heights(table), dice.uniform(self.length, jumps.uniforms(target))
         moved, after = lax.scan(move, (table, before), (schedule, uniforms))[0]
-        if self.rough is self.exact:
+        if self.approximate is self.exact:
             return moved
         gain = self.log_likelihood(moved) - self.log_likelihood(table)
         return either(dice.passes(gain - after[0] + before[0]), moved, table)

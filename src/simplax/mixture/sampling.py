@@ -84,7 +84,7 @@ def _judged(layout: MixtureLayout, statistics: Statistics) -> Statistics:
     return own
 
 
-def require_method(layout: MixtureLayout, method: Method) -> None:
+def require_mixture_method(layout: MixtureLayout, method: Method) -> None:
     """Refuse a method that this mixture does not have, before any work."""
     if isinstance(method, MCMC):
         if (layout.family.unknown or layout.terms) and method.sampler not in ("auto", "gibbs"):

@@ -46,7 +46,7 @@ class Split(abc.ABC):
     def split(self, whole: Scalars, free: Scalars) -> tuple[Scalars, Scalars]: ...
 
     @abc.abstractmethod
-    def merge(self, low: Scalars, high: Scalars, share: Array) -> tuple[Scalars, Scalars]:
+    def merge(self, low: Scalars, high: Scalars, odds: Array) -> tuple[Scalars, Scalars]:
         """The whole and the free numbers, given the first. NaN where no split gives this pair."""
 
     @abc.abstractmethod
@@ -84,7 +84,7 @@ class MomentSplit(Split):
     @property
     def _laws(self) -> list[tuple[float, float]]:
         """The centre and scale of each free number's logistic law."""
-        return [(0.0, 0.9), *({0: (0.0, 0.7)}.get(k, (0.0, 0.5)) for k in self.own)]
+        return [(0.0, 0.9), *((0.0, 0.5 if k else 0.7) for k in self.own)]
 
     def _log_variance(self, at: Scalars) -> Array:
         return 2 * self.family.log_width(at[0]) - self._sharpness * at[1]
@@ -108,20 +108,20 @@ class MomentSplit(Split):
                 low[k], high[k] = whole[k] - rest * gap, whole[k] + share * gap
         return low, high
 
-    def merge(self, low: Scalars, high: Scalars, share: Array) -> tuple[Scalars, Scalars]:
-        first, second = special.expit(share), special.expit(-share)
+    def merge(self, low: Scalars, high: Scalars, odds: Array) -> tuple[Scalars, Scalars]:
+        share, rest = special.expit(odds), special.expit(-odds)
         whole = [
-            first * a + second * b if k in self.own else a
+            share * a + rest * b if k in self.own else a
             for k, (a, b) in enumerate(zip(low, high, strict=True))
         ]
         gaps = [b - a for a, b in zip(low, high, strict=True)]
-        between = first * second * gaps[0] ** 2
+        between = share * rest * gaps[0] ** 2
         if 1 in self.own:
             logs = self._log_variance(low), self._log_variance(high)
-            variance = first * jnp.exp(logs[0]) + second * jnp.exp(logs[1]) + between
+            variance = share * jnp.exp(logs[0]) + rest * jnp.exp(logs[1]) + between
             whole[1], gaps[1] = self._spread(whole[0], special.log(variance)), logs[1] - logs[0]
         gaps[0] = special.logit(jnp.sqrt(between * jnp.exp(-self._log_variance(whole))))
-        return whole, [share, *(gaps[k] for k in self.own)]
+        return whole, [odds, *(gaps[k] for k in self.own)]
 
     def draw(self, dice: Dice) -> Scalars:
         return [centre + scale * dice.logistic() for centre, scale in self._laws]
@@ -145,13 +145,13 @@ class SimplexSplit(Split):
             [special.logit(mu + (1 - u1) * gap), left + special.log((1 - u3) / (1 - u1))],
         )
 
-    def merge(self, low: Scalars, high: Scalars, share: Array) -> tuple[Scalars, Scalars]:
-        u1, first, second = map(special.expit, (share, low[0], high[0]))
+    def merge(self, low: Scalars, high: Scalars, odds: Array) -> tuple[Scalars, Scalars]:
+        u1, first, second = map(special.expit, (odds, low[0], high[0]))
         mu = (1 - u1) * first + u1 * second
         u2 = (second - first) / (mu * (1 - mu))
         pooled = u1 * jnp.exp(low[1]) + (1 - u1) * jnp.exp(high[1])
         whole = [special.logit(mu), special.log(pooled) - special.log1p(-(u2**2))]
-        return whole, [share, special.logit(u2), share + low[1] - high[1]]
+        return whole, [odds, special.logit(u2), odds + low[1] - high[1]]
 
     def draw(self, dice: Dice) -> Scalars:
         def beta22() -> Array:

@@ -24,7 +24,8 @@ _SAME = 0.5
 """Starts whose log-likelihoods are this close lead to the same mode."""
 
 
-def _inverse(columns: Array, weights: Array) -> Array:
+def _gram_inverse(columns: Array, weights: Array) -> Array:
+    """As `starts.gram_inverse`, but safe under vmap, where that would batch its LAPACK calls."""
     gram = (columns * weights) @ columns.T
     if len(gram) == 1:
         return 1 / gram
@@ -72,7 +73,7 @@ def guess(target: Mixing, designs: tuple[Design, ...]) -> starts.Guesses:
     """The best distinct starts, best first. `designs` may hold rough group effects as offsets."""
     layout, component, working = target.layout, target.component, target.data.working
     family, parts, everyone = layout.inner.family, layout.stated.parts, component.row_weights
-    inverses = [_inverse(design.columns, everyone) for design in designs]
+    inverses = [_gram_inverse(design.columns, everyone) for design in designs]
 
     def coordinate(coefficients: Array) -> Array:
         eta = parts[0].predictor(designs[0], coefficients)
@@ -81,7 +82,7 @@ def guess(target: Mixing, designs: tuple[Design, ...]) -> starts.Guesses:
     def fit_one(weights: Array, fitted: Array) -> Array:
         rough, precision = family.refine_location(working, fitted)
         heft = weights * precision / (weights @ precision)
-        inverse = _inverse(designs[0].columns, heft)
+        inverse = _gram_inverse(designs[0].columns, heft)
         location = starts.project(parts[0], designs[0], inverse, heft, rough)
         spreads = family.guess_spread(working, coordinate(location), weights)
         rest = [
@@ -128,3 +129,19 @@ def guess(target: Mixing, designs: tuple[Design, ...]) -> starts.Guesses:
     kept = jnp.argsort(~useful, stable=True)[: 4 * layout.size + 4 * (not layout.plain)]
     useful = useful & ((heights[order] > -math.inf) | (np.arange(len(order)) == 0))
     return starts.Guesses(positions[order[kept]], useful[kept], ())
+
+
+def side_by_side(target: Mixing, count: Array) -> Table:
+    """For an unknown number of components: so many equal ones, spread across the data."""
+    layout, numbers = target.layout, np.arange(target.layout.size)
+    rough = layout.inner.family.guess_location(target.data.working, target.component.row_weights)
+    places = ((numbers + 0.5) / count % 1 * target.data.length).astype(int)
+    jitter = numbers / layout.size / 100
+    location = jnp.sort(jnp.where(target.real, rough, jnp.inf))[places] + jitter * jnp.ptp(rough)
+    spread = target.defaults.raw + (special.log(count * 1.0) + jitter) / target.sharpness
+    usual = jnp.append(target.component.guesses.coefficients[0], 0)
+    table = jnp.tile(usual, (layout.size, 1)).at[:, :2].set(jnp.stack([location, spread], axis=1))
+    table = target.inside(jnp.where(layout.shared, usual, table))
+    # Components that a prior has moved to the same place must still differ.
+    table += ~layout.shared * 1e-6 * jitter[:, None]
+    return target.weighted(table, jnp.zeros((layout.size, 1)), (numbers < count)[:, None])

@@ -11,14 +11,14 @@ from jaxtyping import Array, Bool, Float
 
 from simplax import special
 from simplax.inference.dice import GAMMA_UNIFORMS, Dice, either
-from simplax.mixture import priors as laws
 from simplax.mixture.layout import MixtureLayout, Table
+from simplax.mixture.priors import RATE_SHAPE, SHAPE
 from simplax.mixture.target import COLLAPSED, Cells, Mixing
 from simplax.model.elimination import inverse_factor
 from simplax.model.groups import product
 
 
-class Block(NamedTuple):
+class Update(NamedTuple):
     """Columns of one parameter that move together: in each component apart, or in all at once."""
 
     role: int
@@ -26,14 +26,14 @@ class Block(NamedTuple):
     shared: bool
 
 
-def blocks(layout: MixtureLayout) -> list[Block]:
+def updates(layout: MixtureLayout) -> list[Update]:
     found = []
     for role, where in enumerate(layout.stated.slices[: -1 if layout.dirichlet else None]):
         columns = np.arange(where.start, where.stop)
         found += [
-            Block(role, columns[layout.shared[columns] == each], each) for each in (False, True)
+            Update(role, columns[layout.shared[columns] == each], each) for each in (False, True)
         ]
-    return [block for block in found if len(block.columns)]
+    return [update for update in found if len(update.columns)]
 
 
 def row_sums(cells: Array) -> Array:
@@ -44,7 +44,7 @@ def row_sums(cells: Array) -> Array:
 class Swept(NamedTuple):
     table: Table
     members: Bool[Array, "components rows"]
-    accepted: Float[Array, " blocks"]
+    accepted: Float[Array, " updates"]
     collapsed: Bool[Array, ""]
 
 
@@ -52,7 +52,7 @@ class Sweeper:
     """Holds what all sweeps of one target share."""
 
     def __init__(self, target: Mixing) -> None:
-        self.target, self.layout, self.blocks = target, target.layout, blocks(target.layout)
+        self.target, self.layout, self.updates = target, target.layout, updates(target.layout)
         everyone = target.real / jnp.maximum(target.data.length, 1)
         self.rough = self.layout.inner.family.guess_location(target.data.working, everyone)
         columns = jnp.vstack([design.columns for design in target.designs])
@@ -60,7 +60,7 @@ class Sweeper:
             inverse_factor((own * everyone) @ own.T + 1e-9 * jnp.eye(len(own)))
             if len(own) > 1
             else jnp.ones((1, 1))
-            for own in (columns[block.columns] for block in self.blocks)
+            for own in (columns[update.columns] for update in self.updates)
         ]
 
     @property
@@ -68,7 +68,8 @@ class Sweeper:
         """The most that one sweep needs."""
         size, columns = self.layout.places.shape
         gammas = 1 + size * (1 + self.layout.stated.parts[-1].size)
-        return self.target.real.size + GAMMA_UNIFORMS * gammas + size * (columns + len(self.blocks))
+        walks = size * (columns + len(self.updates))
+        return self.target.real.size + GAMMA_UNIFORMS * gammas + walks
 
     def __call__(self, table: Table, shifts: Sequence[Any], log_steps: Array, dice: Dice) -> Swept:
         target, layout, size, first = self.target, self.layout, self.layout.size, table
@@ -78,6 +79,7 @@ class Sweeper:
                 eta + shift for eta, shift in zip(target.predictors_of(at), shifts, strict=True)
             ]
 
+        # The allocation.
         logs = lax.optimization_barrier(target.densities(target.response, predictors(table)))
         joint = logs + target.log_weights(predictors(table))
         chosen = special.category(joint, dice.uniform(target.real.size))
@@ -87,12 +89,13 @@ class Sweeper:
         def total(values: Cells) -> Array:
             return row_sums(jnp.where(members, values, 0))
 
+        # The gamma variates of the common rate, the precisions and the weights, all at once.
         sizes = total(jnp.ones(()))
         counts = sizes[:, None]
         if layout.family.active:
             counts = row_sums(jnp.where(members[:, None], target.weighting.columns, 0))
-        shape = self._conjugate(1, laws.SHAPE, 1.0)[0] + sizes / 2
-        count = laws.RATE_SHAPE + laws.SHAPE * target.pooled(table).sum()
+        shape = self._conjugate(1, SHAPE, 1.0)[0] + sizes / 2
+        count = RATE_SHAPE + SHAPE * target.pooled(table).sum()
         shapes = jnp.hstack([count, shape, (target.priors.concentration + counts).ravel()])
         gammas = lax.optimization_barrier(dice.log_gammas(shapes))
         rate = jnp.exp(gammas[0]) / (target.defaults.h + target.component_priors(table)[1].sum())
@@ -104,20 +107,21 @@ class Sweeper:
             own, loads = target.component_priors(at)
             return own - rate * loads
 
-        def height(at: Table, block: Block) -> Array:
-            if block.role == len(layout.inner.parts):
+        def height(at: Table, update: Update) -> Array:
+            if update.role == len(layout.inner.parts):
                 return total(target.log_weights(predictors(at))).sum() + target.weight_prior(at)
             own = total(target.densities(target.response, predictors(at))) + prior(at)
-            return own.sum() if block.shared else own
+            return own.sum() if update.shared else own
 
+        # Each update in turn: exactly where its prior is conjugate, and else by a random walk.
         known: Any = total(logs) + prior(table)
         accepted = []
         centres = total(self.rough) / jnp.maximum(sizes, 1)
-        for number, block in enumerate(self.blocks):
-            column = np.arange(table.shape[1]) == block.columns[0]
-            if block.role in target.priors.conjugate:
+        for number, update in enumerate(self.updates):
+            column = np.arange(table.shape[1]) == update.columns[0]
+            if update.role in target.priors.conjugate:
                 at = layout.inner.coordinates(predictors(table)[:-1])
-                if block.role:
+                if update.role:
                     deviance = total(layout.inner.family.deviance(target.response, at[0]))  # type: ignore[attr-defined]
                     drawn = self._precisions(gammas[1 : 1 + size], deviance, rate)
                 else:
@@ -125,13 +129,12 @@ class Sweeper:
                 table, known = either(column, drawn[:, None], table), None
                 accepted.append(jnp.ones(()))
                 continue
-            apart = not block.shared and block.role < len(layout.inner.parts)
-            before = known if apart and known is not None else height(table, block)
-            steps = self._steps(
-                number, table, sizes, centres, dice.logistic(size, len(block.columns))
-            )
+            apart = not update.shared and update.role < len(layout.inner.parts)
+            before = known if apart and known is not None else height(table, update)
+            noise = dice.logistic(size, len(update.columns))
+            steps = self._steps(number, table, sizes, centres, noise)
             offer = lax.optimization_barrier(table + jnp.exp(log_steps[number]) * steps)
-            after = height(offer, block)
+            after = height(offer, update)
             moves = dice.passes(after - before)
             table = either(moves[..., None], offer, table)
             known = jnp.where(moves, after, before) if apart else None
@@ -163,23 +166,22 @@ class Sweeper:
     def _steps(
         self, number: int, table: Table, sizes: Array, centres: Array, noise: Array
     ) -> Table:
-        """A random walk's steps, about as long as the block's conditional sd.
+        """A random walk's steps, about as long as its columns' conditional sd.
 
-        That length depends on the allocation and on other blocks alone, so the walk is symmetric.
+        That length depends on the allocation and on other columns alone, so the walk is symmetric.
         """
-        target, layout, block = self.target, self.layout, self.blocks[number]
-        if block.role == 0:
+        target, layout, update = self.target, self.layout, self.updates[number]
+        if update.role == 0:
             spread = target.gains(table) + target.sharpness * target.component.guesses.raw_spread[0]
             information = sizes * jnp.exp(spread - 2 * layout.inner.family.log_width(centres))
         else:
-            information = (
-                sizes * (layout.stated.parts[block.role].parameter.sharpness or 1) ** 2 / 2
-            )
-        if block.shared:
+            sharpness = layout.stated.parts[update.role].parameter.sharpness or 1
+            information = sizes * sharpness**2 / 2
+        if update.shared:
             information, noise = information.sum(keepdims=True), noise[:1]
-        width = 1.8 * jnp.nan_to_num(target.priors.outline[1, block.columns[0]], nan=jnp.inf)
-        least = jnp.where(jnp.isinf(width), target.defaults.sd[block.columns[0]], width) ** -2
-        lengths = lax.rsqrt((information + least) * len(block.columns))[:, None]
+        width = 1.8 * jnp.nan_to_num(target.priors.outline[1, update.columns[0]], nan=jnp.inf)
+        least = jnp.where(jnp.isinf(width), target.defaults.sd[update.columns[0]], width) ** -2
+        lengths = lax.rsqrt((information + least) * len(update.columns))[:, None]
         steps = lengths * product(self.axes[number].T, noise.T).T
-        places = np.equal.outer(np.arange(table.shape[1]), block.columns)
+        places = np.equal.outer(np.arange(table.shape[1]), update.columns)
         return product(places.astype(float), steps.T).T

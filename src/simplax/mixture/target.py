@@ -13,9 +13,16 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from simplax import special
-from simplax.mixture import priors as laws
 from simplax.mixture.layout import ABSENT, MixtureLayout, Table
-from simplax.mixture.priors import Defaults, MixturePriors
+from simplax.mixture.priors import (
+    SHAPE,
+    Defaults,
+    MixturePriors,
+    log_normal,
+    log_pooling,
+    look_up,
+    over_baselines,
+)
 from simplax.model import ranges
 from simplax.model.coding import Coding
 from simplax.model.layout import Data, Design
@@ -280,7 +287,7 @@ class Mixing(Target):
         return jnp.where(
             self.priors.given(self.layout)[:, where],
             given + jax.vmap(self.coding.log_slopes)(table)[:, where],
-            laws.log_normal(table[:, where], mean, sd),
+            log_normal(table[:, where], mean, sd),
         )
 
     def component_priors(self, table: Table) -> tuple[Array, Array]:
@@ -290,7 +297,7 @@ class Mixing(Target):
         if not self.priors.pooled(self.layout).any():
             return logs.sum(axis=1), jnp.zeros(self.layout.size)
         gain = jnp.where(pooled, self.sharpness * (table[:, :first] - self.defaults.raw), 0)
-        own = laws.SHAPE * gain + math.log(abs(self.sharpness)) - math.lgamma(laws.SHAPE)
+        own = SHAPE * gain + math.log(abs(self.sharpness)) - math.lgamma(SHAPE)
         logs = jnp.where(pooled, jnp.where(gain < SHARPEST, own, -jnp.inf), logs)
         return logs.sum(axis=1), jnp.where(pooled, jnp.exp(gain), 0).sum(axis=1)
 
@@ -300,10 +307,10 @@ class Mixing(Target):
         if layout.dirichlet:
             present = self.present(table)
             logs = jnp.where(present, table[:, layout.weights], 0).sum()
-            constants = laws.look_up(priors.log_dirichlet, present.sum(axis=0))
+            constants = look_up(priors.log_dirichlet, present.sum(axis=0))
             return priors.concentration * logs + constants.sum()
         columns = range(layout.weights.start, layout.weights.stop)
-        return laws.over_baselines(layout, lambda t: self._cell_priors(t, columns)[1:].sum(), table)
+        return over_baselines(layout, lambda t: self._cell_priors(t, columns)[1:].sum(), table)
 
     def table_prior(self, table: Table) -> Scalar:
         logs, loads = self.component_priors(table)
@@ -311,7 +318,7 @@ class Mixing(Target):
         if not self.priors.pooled(self.layout).any():
             return total
         count = jnp.asarray(self.pooled(table).sum())
-        return total + laws.log_pooling(self.defaults.h, loads.sum(), count, self.layout.size)
+        return total + log_pooling(self.defaults.h, loads.sum(), count, self.layout.size)
 
     def log_prior(self, position: Position) -> Scalar:
         return self.table_prior(self.table(position))
