@@ -17,7 +17,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from simplax import runtime, special, stable
+from simplax import runtime, special, stable, variates
 from simplax.families.stable import Stable
 from simplax.inference.dice import Dice, either
 from simplax.inference.modes import Modes
@@ -84,7 +84,7 @@ def _run(target: Regression, walkers: Walkers, axes: Array, thin: Array, stream:
 
     def step(number: Array, walkers: Walkers) -> Walkers:
         shape, own = (chains, 2 * rows + dimension + 3), jax.random.fold_in(key, number)
-        uniforms = special.open_uniform(lax.optimization_barrier(own), shape, float)
+        uniforms = variates.open_uniform(lax.optimization_barrier(own), shape, float)
         return jax.vmap(sweep)(walkers, lax.optimization_barrier(uniforms))
 
     def draw(walkers: Walkers, number: Array) -> tuple[Walkers, Array]:

@@ -1,4 +1,4 @@
-"""Edges that the engines cannot see, as they show only beside the data."""
+"""Edges that the engines cannot see or name, as they show only beside the data and the model."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,9 @@ from scipy.special import ndtri
 from simplax import intervals, runtime
 from simplax.curves import Sigmoid
 from simplax.errors import USABLE, Status
+from simplax.formula.coder import Coder
 from simplax.formula.datasets import Datasets
+from simplax.inference import Maxima
 from simplax.mixture import collapse
 from simplax.model.layout import Design, Layout
 
@@ -125,3 +127,25 @@ def _is_unbounded(
     top, top_sd = (top**power, power * top_sd / top) if power else (np.exp(top), top_sd)
     late = turn + ndtri(0.9) * np.nan_to_num(turn_sd) > np.max(designs[-1].shift)
     return bool((late & (~(top_sd < _LOOSE) | (top > _FAR * highest))).any())
+
+
+def settle(coder: Coder, found: Maxima) -> None:
+    """Put an sd that has run to 0, or a correlation to -1 or 1, exactly there, and say so."""
+    layout, names = coder.layout, coder.names
+    estimate, covariance = found.estimate, found.covariance
+    errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+    edge, said = found.status == Status.BOUNDARY, np.full(len(estimate), "", object)
+    for term, where in zip(layout.terms, layout.term_slices, strict=True):
+        sds = range(where.start, where.start + term.size)
+        for place in sds:
+            zero = edge & (estimate[:, place] < 1e-5 * errors[:, place])
+            estimate[zero, place] = 0
+            said[zero] += f", and {names[place]} is 0"
+        for place, (j, k) in enumerate(term.pairs, sds.stop):
+            void = (estimate[:, sds[j]] == 0) | (estimate[:, sds[k]] == 0)
+            whole = edge & ~void & (np.abs(estimate[:, place]) > 1 - 1e-9)
+            estimate[whole, place] = np.sign(estimate[whole, place])
+            estimate[void, place] = np.nan
+            said[whole] += f", and {names[place]} is -1 or 1"
+            covariance[void | whole, place] = covariance[void | whole, :, place] = np.nan
+    found.reason[said != ""] = [text.removeprefix(", and ") for text in said if text]

@@ -107,6 +107,11 @@ def highest_density(ordered: Float[np.ndarray, "sets draws"], level: float) -> E
     return ordered[rows, first], ordered[rows, first + span]
 
 
+def of_draws(draws: Float[np.ndarray, "sets *draws"], level: float, hpd: bool) -> Ends:
+    ordered = np.sort(draws.reshape(len(draws), -1), axis=1)
+    return (highest_density if hpd else equal_tailed)(ordered, level)
+
+
 def describe(draws: Float[np.ndarray, "sets draws"], level: float) -> Float[np.ndarray, "4 sets"]:
     """The mean, the sd and the equal-tailed interval of each row."""
     ordered = np.sort(draws, axis=1)

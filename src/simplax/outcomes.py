@@ -247,30 +247,9 @@ class Outcomes(BaseOutcomes):
     def _maximize(self, index: np.ndarray, targets: Any, progress: runtime.Progress) -> None:
         found = inference.maximize(targets, precision=self.method.precision, progress=progress)
         if isinstance(targets, Marginal):
-            self.settle_on_edges(found)
+            edges.settle(self.coder, found)
         self._record(index, found)
         self.loglik[index] -= self.datasets.log_stretch[index]
-
-    def settle_on_edges(self, found: inference.Maxima) -> None:
-        """Put an sd that has run to 0, or a correlation to -1 or 1, exactly there, and say so."""
-        layout, names = self.coder.layout, self.coder.names
-        estimate, covariance = found.estimate, found.covariance
-        errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-        edge, said = found.status == Status.BOUNDARY, np.full(len(estimate), "", object)
-        for term, where in zip(layout.terms, layout.term_slices, strict=True):
-            sds = range(where.start, where.start + term.size)
-            for place in sds:
-                zero = edge & (estimate[:, place] < 1e-5 * errors[:, place])
-                estimate[zero, place] = 0
-                said[zero] += f", and {names[place]} is 0"
-            for place, (j, k) in enumerate(term.pairs, sds.stop):
-                void = (estimate[:, sds[j]] == 0) | (estimate[:, sds[k]] == 0)
-                whole = edge & ~void & (np.abs(estimate[:, place]) > 1 - 1e-9)
-                estimate[whole, place] = np.sign(estimate[whole, place])
-                estimate[void, place] = np.nan
-                said[whole] += f", and {names[place]} is -1 or 1"
-                covariance[void | whole, place] = covariance[void | whole, :, place] = np.nan
-        found.reason[said != ""] = [text.removeprefix(", and ") for text in said if text]
 
 
 def _default_priors(targets: Any) -> np.ndarray:

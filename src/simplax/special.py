@@ -1,15 +1,13 @@
 """Special functions, written without branches so that XLA turns them into vector code."""
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -18,7 +16,6 @@ SHIFT = 8
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730)
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _TERMS_PER_TURN = 8
-_TABLE_ROWS = 16
 _MOST_UNROLLED = 6
 
 
@@ -136,12 +133,6 @@ def relative_odds(logs: Array) -> tuple[Array, Sequence[Array]]:
     return top, [jnp.exp(each - top) for each in logs]
 
 
-def category(logs: Array, luck: Array) -> Array:
-    """A place along the first axis, drawn in proportion to exp(logs) from a uniform number."""
-    *sums, total = itertools.accumulate(relative_odds(logs)[1])
-    return sum(((each < luck * total) * 1 for each in sums), jnp.zeros(total.shape, int))
-
-
 def ndtr(x: Array) -> Array:
     """The standard normal distribution function. JAX's calls erf, which is not vectorised."""
     return lax.erfc(-x / math.sqrt(2)) / 2
@@ -255,89 +246,3 @@ def beta_fraction(a: Array, b: Array, x: Array, gap: Array) -> Array:
         return tail
 
     return (a + 1) / (a * (gap + 1) + lax.fori_loop(0, turns, turn, jnp.zeros_like(gap)))
-
-
-def log_gamma_attempt(uniforms: Array, shape: Array) -> Array:
-    """Marsaglia and Tsang's method for shape + 1, times U^(1/shape); NaN where it rejects."""
-    for_normal, for_test = uniforms
-    normal, third_less = math.sqrt(2) * lax.erf_inv(2 * for_normal - 1), shape + 2 / 3
-    step = normal / jnp.sqrt(9 * third_less)
-    log_cube = 3 * log1p(step)
-    excess = log_cube - step * (3 + step * (3 + step))
-    # Given acceptance, the test's uniform over its bound is uniform again, and serves as U.
-    slack = log(for_test) - (normal**2 / 2 + third_less * excess)
-    return jnp.where(slack < 0, log(third_less) + log_cube + slack / shape, jnp.nan)
-
-
-def log_gamma_variates(key: PRNGKeyArray, shape: Array) -> Array:
-    """The logs of independent Gamma(shape, 1) draws, finite however small the shape.
-
-    At most one attempt in twenty is rejected. The draws are laid out as a table, and each further
-    round tries again for only the first gap in each column.
-    """
-    table = jnp.pad(shape.ravel(), (0, -shape.size % _TABLE_ROWS)).reshape(_TABLE_ROWS, -1)
-    possible = (table > 0) & (table < jnp.finfo(table.dtype).max / 16)
-    rows = jnp.arange(_TABLE_ROWS)[:, None]
-
-    def attempt(round_: ArrayLike, shapes: Array) -> Array:
-        own = jax.random.fold_in(key, round_)
-        return log_gamma_attempt(open_uniform(own, (2, *shapes.shape), shapes.dtype), shapes)
-
-    def first_gaps(logs: Array) -> Array:
-        return jnp.where(jnp.isnan(logs) & possible, rows, _TABLE_ROWS).min(axis=0, keepdims=True)
-
-    def retry(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        round_, logs, gaps = state
-        shapes = jnp.take_along_axis(table, gaps, axis=0, mode="clip")
-        fresh = attempt(round_, shapes)
-        logs = jnp.where(rows == gaps, fresh, logs)
-        return round_ + 1, logs, first_gaps(logs)
-
-    logs = attempt(0, table)
-    start = jnp.array(1), logs, first_gaps(logs)
-    logs = lax.while_loop(lambda state: (state[2] < _TABLE_ROWS).any(), retry, start)[1]
-    return jnp.where(possible, logs, jnp.nan).ravel()[: shape.size].reshape(shape.shape)
-
-
-def open_uniform(key: PRNGKeyArray, shape: Sequence[int], dtype: jnp.dtype | type) -> Array:
-    """Uniform draws that are never 0 or 1: the midpoints of JAX's grid."""
-    draws = jax.random.uniform(key, shape, dtype)
-    return draws + jnp.finfo(draws.dtype).eps / 2
-
-
-class Increasing(Protocol):
-    """An increasing function, applied elementwise."""
-
-    def __call__(self, x: Array, /) -> tuple[Array, Array, Array]:
-        """The value, the slope, and the slope of the log of the slope at `x`."""
-
-
-def increasing_root(function: Increasing, start: Array, limit: float) -> Array:
-    """Where `function` crosses zero in [-limit, limit]: Halley steps inside a shrinking bracket.
-
-    An element that starts at NaN stays there, and does not prolong the search.
-    """
-    eps = jnp.finfo(start.dtype).eps
-
-    def step(state: Any) -> Any:
-        count, x, low, high, moving = state
-        value, slope, bend = function(x)
-        low, high = jnp.where(value < 0, x, low), jnp.where(value < 0, high, x)
-        newton = value / slope
-        halley = x - newton / jnp.maximum(1 - newton * bend / 2, 0.25)
-        # A step cubes the error, so one this short needs no further pass to confirm it.
-        last = jnp.abs(newton) * (1 + slope + jnp.abs(bend)) < eps**0.25
-        last |= jnp.abs(newton) < eps**0.75 * jnp.abs(x)
-        # Every eighth step bisects, so that slow steps cannot stall the search.
-        trusted = (halley >= low) & (halley <= high) & ((count % 8 != 7) | last)
-        trusted &= jnp.isfinite(slope)
-        # The midpoint in x / (1 + |x|), which keeps a wide bracket from flinging x far out.
-        for_low, for_high = 1 / (1 + jnp.abs(low)), 1 / (1 + jnp.abs(high))
-        middle = (low * for_low + high * for_high) / (for_low + for_high)
-        following = jnp.where(moving, jnp.where(trusted, halley, middle), x)
-        moving = ~(last & trusted) & (jnp.abs(following - x) > 8 * eps * (1 + jnp.abs(x)))
-        return count + 1, following, low, high, moving
-
-    bound = jnp.full_like(start, limit)
-    first = jnp.array(0), jnp.clip(start, -limit, limit), -bound, bound, ~jnp.isnan(start)
-    return lax.while_loop(lambda state: state[4].any() & (state[0] < 400), step, first)[1]

@@ -136,7 +136,7 @@ def long_fit():
 def test_the_quadratic_shortcut_is_within_its_tolerance(long, long_fit, frame, monkeypatch):
     fit = long_fit if long else BETA.fit(frame, seed=1)
     rows, exact_rows = {"x": np.r_[np.linspace(-3, 3, 20), 12]}, []
-    exact = propagation.Spread._exact
+    exact = propagation.Uncertainty._exact
 
     def counted(self, kind, argument, rows, reduce):
         exact_rows.append(len(rows))
@@ -152,7 +152,7 @@ def test_the_quadratic_shortcut_is_within_its_tolerance(long, long_fit, frame, m
             found += [f(what=what, data=rows, **options) for f in (fit.effects, fit.margins)]
         return np.vstack(found), sum(exact_rows)
 
-    monkeypatch.setattr(propagation.Spread, "_exact", counted)
+    monkeypatch.setattr(propagation.Uncertainty, "_exact", counted)
     (quick, few), (full, many) = tables(0), tables(2**40)
     assert (np.abs(quick - full) <= 0.01 * full[:, 1:2] + 1e-12).all()
     assert few < (many / 2 if long else many)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from simplax import inference, runtime
+from simplax import edges, inference, runtime
 from simplax.assess.fitted import Fitted
 from simplax.errors import USABLE, ModelError, whole_number
 from simplax.inference import Maxima
@@ -74,7 +74,7 @@ def refits(
         useful = np.broadcast_to(np.arange(useful.shape[1]) < len(hopeful), useful.shape)
         batch = eqx.tree_at(_changing, batch, (working, response, starts, useful))
         maxima = inference.maximize(batch)
-        fitted.outcomes.settle_on_edges(maxima)
+        edges.settle(fitted.coder, maxima)
         return working[:, : len(fitted.working)], maxima
 
     return runtime.parallel(run, runtime.chunks(copies(count)))

@@ -11,7 +11,7 @@ import pandas as pd
 from simplax import intervals
 from simplax.assess.fitted import Designs, Fitted, some_rows
 from simplax.assess.predict import COLUMNS
-from simplax.assess.propagation import Spread, delta_sd
+from simplax.assess.propagation import Uncertainty, delta_sd
 from simplax.assess.quantities import Quantity
 from simplax.errors import DataError, ModelError, check_names, listed
 from simplax.families.links import REAL, Scale
@@ -148,19 +148,19 @@ class _Rows:
         self, average: _Average, members: Any, quantity: Quantity, scale: Scale, level: float
     ) -> np.ndarray:
         versions = [some_rows(designs, members) for designs in average.versions]
-        spread = Spread(
+        uncertainty = Uncertainty(
             self.fitted, jax.tree.map(lambda *all_: np.concatenate(all_, -1), *versions)
         )
         weights = np.concatenate(
             [np.broadcast_to(weight, len(self.frame))[members] for weight in average.weights]
-        ) * (len(versions) / spread.rows)
+        ) * (len(versions) / uncertainty.rows)
         if self.fitted.bayesian or not self.fitted.simple:
-            values = spread.at_centre(quantity)
-            found = intervals.describe(spread.total(quantity, weights)[None], level)[:, 0]
-            if not self.fitted.bayesian and self.fitted.settled(spread.designs).all():
+            values = uncertainty.at_centre(quantity)
+            found = intervals.describe(uncertainty.total(quantity, weights)[None], level)[:, 0]
+            if not self.fitted.bayesian and self.fitted.settled(uncertainty.designs).all():
                 found[0] = values @ weights
         else:
-            values, gradient = spread.linear(quantity)
+            values, gradient = uncertainty.linear(quantity)
             value, sd = values @ weights, delta_sd(self.fitted, gradient @ weights)
             found = np.array([value, sd, *intervals.wald(value, sd, scale, level)])
         # Where a variable has no bearing on the quantity, rounding must not pass for an effect.

@@ -126,7 +126,7 @@ class Fitted:
         self.specification = self.coder.specification
         self.rows = outcomes.datasets.rows(index)
         self.working = outcomes.datasets.working[self.rows]
-        self.designs = self.layout.spread(some_rows(outcomes.datasets.designs, self.rows))
+        self.designs = self.layout.part_designs(some_rows(outcomes.datasets.designs, self.rows))
         self.estimate = outcomes.columns["estimate"][index, : self.layout.dimension]
         self._remembered: dict[Any, Any] = {}
 

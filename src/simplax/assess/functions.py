@@ -66,8 +66,7 @@ def columns(
             for name, values in summarize(draws, level)._asdict().items():
                 found[name][row] = values
             if hpd:
-                ordered = np.sort(draws.reshape(len(draws), -1), axis=1)
-                found["lower"][row], found["upper"][row] = intervals.highest_density(ordered, level)
+                found["lower"][row], found["upper"][row] = intervals.of_draws(draws, level, hpd)
         return found
     estimate, covariance = outcomes.columns["estimate"][index].T, outcomes.covariance[index]
     sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)).T

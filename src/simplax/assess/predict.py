@@ -10,7 +10,7 @@ from jaxtyping import Float
 from simplax import intervals
 from simplax.assess.averaging import tail_point
 from simplax.assess.fitted import Designs, Scene, some_rows
-from simplax.assess.propagation import Spread
+from simplax.assess.propagation import Uncertainty
 from simplax.assess.quantities import Quantity, evaluate
 from simplax.errors import DataError, check_names, number
 
@@ -31,7 +31,7 @@ def _whole(table: Float[np.ndarray, "rows 4"]) -> np.ndarray:
 
 def predict(scene: Scene, quantity: Quantity, level: float) -> pd.DataFrame:
     def describe(designs: Designs) -> np.ndarray:
-        found = Spread(scene.fitted, designs).describe(quantity, level)
+        found = Uncertainty(scene.fitted, designs).describe(quantity, level)
         return _whole(on_response_scale(quantity, found).T)
 
     return scene.labelled(scene.table(COLUMNS, scene.alike(describe)))
@@ -43,18 +43,19 @@ def predict_response(scene: Scene, level: float) -> pd.DataFrame:
     quantity, tail = Quantity.named(specification, "mean"), (1 - level) / 2
 
     def describe(designs: Designs) -> np.ndarray:
-        spread = Spread(fitted, designs)
+        uncertainty = Uncertainty(fitted, designs)
 
         def average(kind: str, argument: Any, rows: np.ndarray) -> np.ndarray:
-            own = Spread(fitted, some_rows(designs, rows))
-            own.large = spread.large
+            own = Uncertainty(fitted, some_rows(designs, rows))
+            own.large = uncertainty.large
             return own.expectation(kind, argument, 0.02 * tail)
 
-        mean, error = spread.describe(quantity, level)[:2]
-        typical = evaluate(fitted.layout, "variance", spread.centre)
-        sd = np.sqrt(spread.expectation("variance", 0.0, 0.01 * typical) + error**2)
+        mean, error = uncertainty.describe(quantity, level)[:2]
+        typical = evaluate(fitted.layout, "variance", uncertainty.centre)
+        sd = np.sqrt(uncertainty.expectation("variance", 0.0, 0.01 * typical) + error**2)
         ends = [
-            tail_point(average, fitted.layout, spread.centre, tail, s, _SETTLED) for s in (-1, 1)
+            tail_point(average, fitted.layout, uncertainty.centre, tail, s, _SETTLED)
+            for s in (-1, 1)
         ]
         moments = quantity.shift + quantity.unit * mean, quantity.unit * sd
         return _whole(np.column_stack([*moments, *map(specification.from_working, ends)]))
@@ -69,14 +70,14 @@ def predictive(scene: Scene, at: Any, what: str, level: float) -> pd.DataFrame:
     values = np.array([number("at", value) for value in np.ravel(np.array(at, object))])
     if not len(scene.frame):
         raise DataError("The data have no complete rows.")
-    spread = Spread(fitted, fitted.distinct(scene.code(scene.frame)))
-    weights, table = np.full(spread.rows, 1 / spread.rows), np.empty((len(values), 4))
+    uncertainty = Uncertainty(fitted, fitted.distinct(scene.code(scene.frame)))
+    weights, table = np.full(uncertainty.rows, 1 / uncertainty.rows), np.empty((len(values), 4))
     for row, value in zip(table, values, strict=True):
         quantity = Quantity.named(specification, "exceedance", threshold=value)
         if what != "exceedance":
             quantity = replace(quantity, kind=what)
-        row[:] = intervals.describe(spread.total(quantity, weights)[None], level)[:, 0]
-        if not fitted.bayesian and fitted.settled(spread.designs).all():
-            row[0] = weights @ spread.at_centre(quantity)
+        row[:] = intervals.describe(uncertainty.total(quantity, weights)[None], level)[:, 0]
+        if not fitted.bayesian and fitted.settled(uncertainty.designs).all():
+            row[0] = weights @ uncertainty.at_centre(quantity)
     table /= specification.width if what == "density" else 1
     return pd.DataFrame(table, pd.Index(values, name=specification.response.text), COLUMNS)

@@ -180,7 +180,7 @@ def prior_predictive(outcomes: Outcomes, draws: int) -> tuple[np.ndarray, np.nda
         )
         coefficients[2] += rise / np.exp(coefficients[1])
     values = by_scale(intervals.from_line, layout.fixed, coefficients)
-    designs = layout.spread(datasets.designs)
+    designs = layout.part_designs(datasets.designs)
     if coder.components and coder.jumps:
         own = coder.components.layout
         shared = own.table(values, np)[0, own.shared]

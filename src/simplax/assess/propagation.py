@@ -42,7 +42,7 @@ def _monomials(u: np.ndarray) -> np.ndarray:
     return np.array([np.ones_like(u[0]), *u, *(u[j] * u[k] for j, k in _pairs(len(u)))])
 
 
-class Spread:
+class Uncertainty:
     """How uncertain the predictors of some rows are. `u` stands for them in sds from the centre."""
 
     def __init__(self, fitted: Fitted, designs: Designs) -> None:

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from simplax import intervals, runtime
 from simplax.assess import bootstrap, simulation
 from simplax.assess.fitted import Fitted, by_scale, check_size, predictors
-from simplax.assess.propagation import Spread
+from simplax.assess.propagation import Uncertainty
 from simplax.assess.quantities import evaluate
 from simplax.errors import USABLE, DataError, ModelError, check_names, whole_number
 from simplax.model.layout import Layout
@@ -53,13 +53,13 @@ def _residuals(
         raise ModelError('This fit has an infinite variance. Use the kind "quantile".')
     if fitted.bayesian and coefficients is None:
         # The posterior mean of a residual is linear in y, so two expectations serve any sample.
-        spread = Spread(fitted, fitted.distinct(fitted.designs))
-        typical, mean = sd[: spread.rows, 0], mean[: spread.rows]
+        uncertainty = Uncertainty(fitted, fitted.distinct(fitted.designs))
+        typical, mean = sd[: uncertainty.rows, 0], mean[: uncertainty.rows]
         if kind == "response":
-            mean = spread.expectation("mean", 0.0, 1e-3 * typical)[:, None]
+            mean = uncertainty.expectation("mean", 0.0, 1e-3 * typical)[:, None]
         else:
-            sd = 1 / spread.expectation("inverse_sd", 0.0, 1e-3 / typical)[:, None]
-            mean = mean - sd * spread.expectation("standardized", mean[:, 0], 1e-3)[:, None]
+            sd = 1 / uncertainty.expectation("inverse_sd", 0.0, 1e-3 / typical)[:, None]
+            mean = mean - sd * uncertainty.expectation("standardized", mean[:, 0], 1e-3)[:, None]
     return (y - mean) * (specification.width if kind == "response" else 1 / sd)
 
 

@@ -60,7 +60,6 @@ def columns(
                 own = derived.with_beta(own, derived.beta_profile(targets, coder.derived, level))
             ends[:, some] = own
     else:
-        window = intervals.highest_density if interval == "hpd" else intervals.equal_tailed
         for each in usable:
             if outcomes.bayesian:
                 draws = derived.extended(coder, outcomes.draws[each].reshape(size, -1))
@@ -71,7 +70,7 @@ def columns(
                     sd[each] = np.nan
                     continue
                 sd[each] = draws.std(axis=1, ddof=1)
-            ends[:, each] = window(np.sort(draws, axis=1), level)
+            ends[:, each] = intervals.of_draws(draws, level, interval == "hpd")
     ends[..., outcomes.coder.indicators] = np.nan
     return result | {"sd": sd[index], "lower": lower[index], "upper": upper[index]}
 

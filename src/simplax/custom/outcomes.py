@@ -93,10 +93,9 @@ class CustomOutcomes(BaseOutcomes):
         if interval == "wald":
             result["lower"], result["upper"] = self.wald(index, level)
         else:
-            window = intervals.highest_density if interval == "hpd" else intervals.equal_tailed
             for row in np.flatnonzero(self.estimated[index]):
-                ordered = np.sort(self.draws[index[row]].reshape(len(self.names), -1), axis=1)
-                result["lower"][row], result["upper"][row] = window(ordered, level)
+                ends = intervals.of_draws(self.draws[index[row]], level, interval == "hpd")
+                result["lower"][row], result["upper"][row] = ends
         return result
 
     def log_likelihood(self, number: int, values: np.ndarray) -> np.ndarray:

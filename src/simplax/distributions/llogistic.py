@@ -7,6 +7,7 @@ from numpyro.distributions import TransformedDistribution, transforms
 from simplax import families, special
 from simplax.distributions.bounded import ByQuantile, as_float
 from simplax.families.links import LOGIT
+from simplax.roots import increasing_root
 
 
 class LLogistic(ByQuantile):
@@ -62,7 +63,7 @@ class LLogistic(ByQuantile):
             return delta + phi * logit - 2 * jnp.arctanh(lean / phi), slope, bend
 
         start = jnp.where(phi > 1, -delta / phi, jnp.nan)
-        return special.expit(special.increasing_root(descent, start, 700.0))
+        return special.expit(increasing_root(descent, start, 700.0))
 
     @property
     def mode_skewness(self) -> Array:

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from simplax import special
 from simplax.errors import options_of
 from simplax.families.links import Scale
+from simplax.roots import increasing_root
 
 CLOSE = -40.0
 """Where log(1 - y) is below this, -log y and 1 - y are the same float."""
@@ -265,5 +266,5 @@ class MeanFamily(Family):
             return log_cdf - special.log(tail), slope, self.logit_score(logit, mu, spread) - slope
 
         start = jnp.where(tail > 0, self.guess_quantile(tail, mu, spread), jnp.nan)
-        root = special.increasing_root(excess, start, _LARGEST_LOGIT)
+        root = increasing_root(excess, start, _LARGEST_LOGIT)
         return side * jnp.where(tail == 0, -jnp.inf, root)

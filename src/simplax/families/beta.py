@@ -10,7 +10,7 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, PRNGKeyArray
 
-from simplax import special
+from simplax import special, variates
 from simplax.families.base import MeanFamily, Parameter, Proportion
 from simplax.families.links import POSITIVE, UNIT
 from simplax.special import SHIFT
@@ -191,7 +191,7 @@ class Beta(MeanFamily):
         return jnp.where(is_low, lowest, jnp.where(is_high, highest, inner))
 
     def sample(self, key: PRNGKeyArray, mu: Array, phi: Array) -> Array:
-        first, second = special.log_gamma_variates(key, jnp.stack(_shapes(mu, phi)))
+        first, second = variates.log_gamma_variates(key, jnp.stack(_shapes(mu, phi)))
         return first - second
 
     def variance(self, mu: Array, phi: Array) -> Array:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from simplax import special
+from simplax import variates
 from simplax.families.base import Family, Proportion
 
 
@@ -93,7 +93,7 @@ class MassFamily(Family):
 
     def sample(self, key: PRNGKeyArray, *coordinates: Any) -> Array:
         for_place, for_inside = jax.random.split(key)
-        level = special.open_uniform(for_place, coordinates[0].shape, coordinates[0].dtype)
+        level = variates.open_uniform(for_place, coordinates[0].shape, coordinates[0].dtype)
         inside = self.interior.sample(for_inside, *self._inner(coordinates))
         return self._place(level, self.log_shares(*coordinates).exp(), inside)
 

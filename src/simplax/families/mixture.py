@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
-from simplax import special
+from simplax import special, variates
 from simplax.errors import ModelError, options_of, whole_number
 from simplax.families.base import Family, Parameter
 from simplax.families.links import REAL, UNIT
@@ -236,8 +236,8 @@ class Mixture(Family):
     def sample(self, key: PRNGKeyArray, *coordinates: Any) -> Array:
         inner, logs = self._stacked(tuple(jnp.broadcast_arrays(*coordinates)))
         for_component, for_response = jax.random.split(key)
-        luck = special.open_uniform(for_component, logs.shape[1:], logs.dtype)
-        chosen = special.category(logs, luck)[None]
+        luck = variates.open_uniform(for_component, logs.shape[1:], logs.dtype)
+        chosen = variates.category(logs, luck)[None]
         own = (jnp.take_along_axis(each, chosen, axis=0)[0] for each in inner)
         return self.family.sample(for_response, *own)
 

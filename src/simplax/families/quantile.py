@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from simplax import special
+from simplax import special, variates
 from simplax.errors import probability
 from simplax.families.base import Family, Parameter, Proportion
 from simplax.families.links import POSITIVE, UNIT
@@ -35,7 +35,7 @@ class QuantileFamily(Family):
         return Parameter("mu", UNIT, meaning), Parameter("phi", POSITIVE, "shape", 2.0)
 
     def sample(self, key: PRNGKeyArray, mu: Array, phi: Array) -> Array:
-        return self.icdf(special.open_uniform(key, mu.shape, mu.dtype), mu, phi)
+        return self.icdf(variates.open_uniform(key, mu.shape, mu.dtype), mu, phi)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from jax import lax
 from jax.scipy.special import erfcx, ndtri
 from jaxtyping import Array, PRNGKeyArray
 
-from simplax import special
+from simplax import special, variates
 from simplax.families.base import MeanFamily, Parameter, Proportion
 from simplax.families.links import POSITIVE, UNIT
 
@@ -90,7 +90,7 @@ class Simplex(MeanFamily):
     def sample(self, key: PRNGKeyArray, mu: Array, sigma2: Array) -> Array:
         # d / sigma2 is chi-squared on one degree of freedom. That fixes the distance between
         # logit y and logit mu, and the densities at the two candidates choose the side.
-        uniforms = special.open_uniform(key, (*mu.shape, 2), mu.dtype)
+        uniforms = variates.open_uniform(key, (*mu.shape, 2), mu.dtype)
         half = jnp.arcsinh(ndtri(uniforms[..., 0]) * _width(mu, sigma2) / 2)
         keep = 2 * uniforms[..., 1] < 1 + jnp.tanh(mu / 2) * jnp.tanh(half)
         return mu + 2 * jnp.where(keep, half, -half)

@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from simplax import special
+from simplax import special, variates
 from simplax.families.base import Family, Parameter, Proportion
 from simplax.families.beta import Beta
 from simplax.families.links import POSITIVE, REAL
@@ -71,7 +71,7 @@ class Symmetric(Family):
         return mu + jnp.exp(sigma) * jnp.where(p < 0.5, -distance, distance)
 
     def sample(self, key: PRNGKeyArray, mu: Array, sigma: Array, *shapes: Array) -> Array:
-        return self.icdf(special.open_uniform(key, mu.shape, mu.dtype), mu, sigma, *shapes)
+        return self.icdf(variates.open_uniform(key, mu.shape, mu.dtype), mu, sigma, *shapes)
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ class StudentT(Symmetric, HeavyTailed):
 
     def sample(self, key: PRNGKeyArray, mu: Array, sigma: Array, *shapes: Array) -> Array:
         # Bailey's (1994) polar method.
-        (radial, angle), df = special.open_uniform(key, (2, *mu.shape), mu.dtype), jnp.exp(*shapes)
+        (radial, angle), df = variates.open_uniform(key, (2, *mu.shape), mu.dtype), jnp.exp(*shapes)
         radius = jnp.sqrt(df * jnp.expm1(-2 * special.log(radial) / df))
         return mu + jnp.exp(sigma) * radius * jnp.cos(2 * math.pi * angle)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from simplax import special
+from simplax import special, variates
 from simplax.families.base import Family, Parameter
 from simplax.families.links import POSITIVE
 from simplax.families.quantile import GUMBEL_SD
@@ -40,7 +40,7 @@ class Weibull(Family):
         return jnp.exp(mu + special.log(-special.log1p(-jnp.asarray(p))) * jnp.exp(-shape))
 
     def sample(self, key: PRNGKeyArray, mu: Array, shape: Array) -> Array:
-        return self.icdf(special.open_uniform(key, mu.shape, mu.dtype), mu, shape)
+        return self.icdf(variates.open_uniform(key, mu.shape, mu.dtype), mu, shape)
 
     def mean(self, mu: Array, shape: Array) -> Array:
         return jnp.exp(mu + special.log_gamma_step(jnp.ones_like(shape), jnp.exp(-shape)))

@@ -223,7 +223,7 @@ class Coder:
         return self._completed([each and each.design(frame) for each in self._matrices], frame)
 
     def designs(self, frame: pd.DataFrame) -> tuple[Design, ...]:
-        return self.layout.spread(self.stated_designs(frame))
+        return self.layout.part_designs(self.stated_designs(frame))
 
     def _completed(self, designs: list[Any], frame: pd.DataFrame) -> tuple[Design, ...]:
         """With those of the parameters that have no formula."""

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from simplax import runtime, special
+from simplax import runtime, special, variates
 from simplax.inference import proposal as proposals
 from simplax.inference.independence import IndependenceChains, metropolis
 from simplax.inference.proposal import Proposal
@@ -78,7 +78,7 @@ def _run(target: LatentTarget, proposal: Proposal, states: States, streams: Any)
     turns = steps // _STEPS_PER_TURN
     keys = jax.random.split(runtime.as_key(streams[0]), 3)
     pool = proposals.draw(proposal, keys[0], chains * steps)
-    law, luck = special.open_uniform(keys[1], (2, turns, chains, clusters), float)
+    law, luck = variates.open_uniform(keys[1], (2, turns, chains, clusters), float)
     scale = jnp.asarray(_SCALES)[(law[..., None] > np.cumsum(_SHARES[:-1])).sum(axis=-1)]
     offers = jax.random.normal(keys[2], (turns, *states.latent.shape)) * scale[..., target.cluster]
     mode = jnp.broadcast_to(target.start(jnp.array(0))[:dimension], (1, chains, dimension))

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from simplax import special
+from simplax import special, variates
 
 GAMMA_UNIFORMS = 6
 
@@ -34,7 +34,9 @@ class Dice:
 
     def log_gammas(self, shapes: Array) -> Array:
         """The logs of gamma variates, or NaN for the 1 in 8,000 or fewer that three tries miss."""
-        tries = special.log_gamma_attempt(self.uniform(2, GAMMA_UNIFORMS // 2, len(shapes)), shapes)
+        tries = variates.log_gamma_attempt(
+            self.uniform(2, GAMMA_UNIFORMS // 2, len(shapes)), shapes
+        )
         first, second, third = lax.optimization_barrier(tries)
         return jnp.where(jnp.isnan(first), jnp.where(jnp.isnan(second), third, second), first)
 

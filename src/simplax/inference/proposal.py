@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from simplax import devices, special
+from simplax import devices, special, variates
 from simplax.inference.modes import Modes
 
 Positions = Float[Array, "dimension draws"]
@@ -46,7 +46,7 @@ def around(modes: Modes) -> Proposal:
 
 def draw(proposal: Proposal, key: PRNGKeyArray, count: int) -> Positions:
     modes, dimension = proposal.centre.shape
-    uniforms = special.open_uniform(key, (dimension + 3 + (modes > 1), count), float)
+    uniforms = variates.open_uniform(key, (dimension + 3 + (modes > 1), count), float)
     normal = math.sqrt(2) * lax.erf_inv(2 * uniforms[:dimension] - 1)
     law, first, second = uniforms[dimension : dimension + 3]
     # Chi-squared on 2k degrees of freedom is -2 log of a product of k uniforms.

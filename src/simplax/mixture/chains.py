@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from simplax import runtime, special
+from simplax import runtime, variates
 from simplax.inference import proposal as proposals
 from simplax.inference.dice import Dice
 from simplax.inference.modes import Modes
@@ -121,7 +121,7 @@ def _run(
         table, latent, log_steps = state[0]
         planned = leaper.length if leaper else 0
         own = lax.optimization_barrier(jax.random.fold_in(key, number))
-        drawn = special.open_uniform(own, (planned + chains * count,), float)
+        drawn = variates.open_uniform(own, (planned + chains * count,), float)
         plan, uniforms = jnp.split(lax.optimization_barrier(drawn), [planned])
         table, latent, accepted, collapsed = jax.vmap(step_one, (0, 0, 0, None, None))(
             table,
@@ -158,7 +158,7 @@ def _run(
     if proposal is not None:
         keys = jax.random.split(runtime.as_key(stream))
         offers = proposals.draw(proposal, keys[0], length * chains).T.reshape(length, chains, -1)
-        hops = offers, special.open_uniform(keys[1], (length, chains, 1), float)
+        hops = offers, variates.open_uniform(keys[1], (length, chains, 1), float)
     first = walkers, jnp.array(False)
     (walkers, collapsed), history = lax.scan(draw, first, (jnp.arange(length), hops))
     return Block(walkers, jax.tree.map(jnp.transpose, history), collapsed)

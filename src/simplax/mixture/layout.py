@@ -150,7 +150,7 @@ class MixtureLayout(Layout):
         spread = xp.broadcast_to(classes.reshape(-1, *[1] * (keys.ndim - 1)), keys.shape)
         return xp.lexsort((keys, spread), axis=0)[np.argsort(np.argsort(classes, kind="stable"))]
 
-    def spread(self, designs: tuple[Design, ...]) -> tuple[Design, ...]:
+    def part_designs(self, designs: tuple[Design, ...]) -> tuple[Design, ...]:
         result = []
         for piece in self.parts:
             columns, offset, _ = designs[self._role(piece)]

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from simplax import special
+from simplax import special, variates
 from simplax.inference.dice import GAMMA_UNIFORMS, Dice, either
 from simplax.mixture.layout import MixtureLayout, Table
 from simplax.mixture.priors import RATE_SHAPE, SHAPE
@@ -82,7 +82,7 @@ class Sweeper:
         # The allocation.
         logs = lax.optimization_barrier(target.densities(target.response, predictors(table)))
         joint = logs + target.log_weights(predictors(table))
-        chosen = special.category(joint, dice.uniform(target.real.size))
+        chosen = variates.category(joint, dice.uniform(target.real.size))
         chosen = lax.optimization_barrier(chosen)
         members = lax.optimization_barrier((chosen == np.arange(size)[:, None]) & target.real)
 

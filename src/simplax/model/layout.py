@@ -176,7 +176,7 @@ class Layout:
         parts = tuple(self.parts[k] for k in self.interior_parts)
         return replace(self, family=self.family.interior, parts=parts, terms=())
 
-    def spread(self, designs: tuple[Design, ...]) -> tuple[Design, ...]:
+    def part_designs(self, designs: tuple[Design, ...]) -> tuple[Design, ...]:
         """The design of each part, from those of the family's stated parameters."""
         return designs
 

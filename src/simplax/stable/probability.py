@@ -6,7 +6,7 @@ import math
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from simplax import special
+from simplax.roots import increasing_root
 from simplax.stable import derivatives, integral, sampling
 from simplax.stable.derivatives import JET_SIZES, Jet
 from simplax.stable.forms import is_law, s1_shift
@@ -55,7 +55,7 @@ def _upper_quantile(q: Array, alpha: Array, beta: Array) -> Array:
 
     guess = (-sampling.transform(q, jnp.ones_like(q), alpha, -beta) - centre) / width
     start = jnp.sign(guess) * jnp.log(jnp.abs(guess) + jnp.hypot(1, guess))
-    u = special.increasing_root(miss, jnp.nan_to_num(start), limit)
+    u = increasing_root(miss, jnp.nan_to_num(start), limit)
     return jnp.where(u > limit - 0.01, jnp.inf, centre + width * jnp.sinh(u))
 
 

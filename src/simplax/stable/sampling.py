@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from simplax import special
+from simplax import special, variates
 from simplax.stable import angles
 from simplax.stable.derivatives import aligned
 from simplax.stable.forms import is_law
@@ -49,6 +49,6 @@ def sample(key: PRNGKeyArray, alpha: ArrayLike, beta: ArrayLike) -> Array:
     """One draw of the standard S0 law for each element. Draws are differentiable in the law."""
     alpha, beta = aligned(alpha, beta)
     shape = jnp.broadcast_shapes(alpha.shape, beta.shape)
-    for_angle, for_exponential = special.open_uniform(key, (2, *shape), alpha.dtype)
+    for_angle, for_exponential = variates.open_uniform(key, (2, *shape), alpha.dtype)
     draws = transform(for_angle, -special.log(for_exponential), alpha, beta)
     return jnp.where(is_law(alpha, beta), draws, jnp.nan)
