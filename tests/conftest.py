@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import hypothesis
 import numpy as np
 import pandas as pd
@@ -8,6 +6,7 @@ from scipy import stats
 
 import simplax as sx
 from simplax import runtime
+from validation.published import DATA
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, database=None
@@ -22,11 +21,16 @@ def float64():
 
 
 @pytest.fixture(scope="session")
-def municipalities():
-    path = Path(__file__).parents[2] / "shared" / "data" / "brazil_municipal_hdi.csv"
-    if not path.exists():
+def papers():
+    """The papers' data sets."""
+    if not DATA.folder.exists():
         pytest.skip("the papers' data are not at ../shared/data")
-    return pd.read_csv(path).query("year == 2010")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def municipalities(papers):
+    return papers.read("brazil_municipal_hdi.csv").query("year == 2010")
 
 
 @pytest.fixture

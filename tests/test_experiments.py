@@ -8,15 +8,12 @@ from numpy.testing import assert_allclose
 from experiments.__main__ import main
 from experiments.common import verdict
 from experiments.tables import paz
-from validation.published import DATA
 
 pytestmark = pytest.mark.slow
 
 
-def test_least_squares_on_the_fev_data(tmp_path, capsys):
-    if not DATA.folder.exists():
-        pytest.skip("the papers' data are not at ../shared/data")
-    assert main(["stable.table_1", "--data", str(DATA.folder), "--out", str(tmp_path)]) == 0
+def test_least_squares_on_the_fev_data(papers, tmp_path, capsys):
+    assert main(["stable.table_1", "--data", str(papers.folder), "--out", str(tmp_path)]) == 0
     rows = pd.read_csv(tmp_path / "stable" / "table_1.csv", index_col="quantity")
     assert_allclose(rows["ours"][["mu.height", "S"]], [0.016819, 0.145882], atol=1e-6)
     assert (rows["verdict"] == "agrees").all()

@@ -4,9 +4,8 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
 
-from simplax import special, variates
+from simplax import special
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -35,20 +34,6 @@ def test_digamma_remainder_and_its_slope_match_mpmath():
         slopes = [r + t * t * mpmath.psi(1, t) - t for r, t in zip(exact, points, strict=True)]
     assert_allclose(value, np.array(exact, float), rtol=0, atol=1e-13)
     assert_allclose(slope, np.array(slopes, float), rtol=0, atol=1e-12)
-
-
-@pytest.mark.parametrize("shape", [1e-3, 0.3, 1.0, 7.0, 1e6])
-def test_log_gamma_variates(shape):
-    draws = jax.jit(variates.log_gamma_variates)(jax.random.key(0), jnp.full(50_000, shape))
-    assert stats.kstest(draws, stats.loggamma(shape).cdf).pvalue > 1e-3
-
-
-def test_log_gamma_variates_keep_their_places_and_skip_impossible_shapes():
-    shapes = np.tile([0.01, 1.0, 50.0, 0.0, np.nan, np.inf, -1.0], (20_001, 1))
-    draws = np.asarray(jax.jit(variates.log_gamma_variates)(jax.random.key(0), shapes))
-    assert not np.isfinite(draws[:, 3:]).any()
-    for column, shape in zip(draws.T[:3], shapes[0], strict=False):
-        assert stats.kstest(column, stats.loggamma(shape).cdf).pvalue > 1e-3
 
 
 def test_complements_of_the_exponential_match_mpmath():

@@ -85,6 +85,18 @@ def test_quantiles_on_both_sides_of_a_gap_and_at_the_edges():
     assert_allclose(kernel("normal", "icdf")(p, *at), expected, atol=1e-8)
 
 
+def test_quantiles_keep_their_precision_in_both_tails_and_beside_a_gap():
+    mu, sigma, weights = (
+        np.array([-20.0, 20, 21]),
+        np.array([0.0, -3, 0]),
+        np.array([0.3, 0.6, 0.1]),
+    )
+    p = np.array([1e-12, 0.1, 0.3 - 1e-9, 0.3 + 1e-9, 0.9, 1 - 1e-9])
+    x = np.array(kernel("normal", "icdf")(p, *mu, *sigma, *np.log(weights)))[:, None]
+    law = LAWS["normal"](mu, sigma)
+    assert_allclose([law.cdf(x) @ weights, law.sf(x) @ weights], [p, 1 - p], 1e-10)
+
+
 @every_family
 def test_draws_follow_scipys_cdf(name):
     mu, spread, weights = np.array([-1.5, 0.2, 2]), np.array([2, 0.5, 1]), np.array([0.1, 0.6, 0.3])

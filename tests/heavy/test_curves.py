@@ -11,7 +11,6 @@ import simplax as sx
 from simplax.cli import main
 from simplax.curves import Custom, Gompertz, Logistic, Richards
 from validation import heavy
-from validation.published import DATA
 
 DAYS = np.linspace(40, 150, 12)
 GOMPERTZ = sx.Model("y", family="normal", curve=Gompertz("day"))
@@ -23,10 +22,9 @@ def series(seed, top=22.0, days=DAYS):
     return pd.DataFrame({"day": days, "y": top * np.exp(-np.exp(-0.07 * (days - 85))) + noise})
 
 
-def nist(name):
-    if not DATA.folder.exists():
-        pytest.skip("the papers' data are not at ../shared/data")
-    return pd.read_csv(DATA.folder / f"nist_{name}.csv").set_axis(["t", "y"], axis=1)
+@pytest.fixture
+def nist(papers):
+    return lambda name: papers.read(f"nist_{name}.csv").set_axis(["t", "y"], axis=1)
 
 
 def rat(t, b1, b2, b3, b4):
@@ -41,7 +39,7 @@ def rat(t, b1, b2, b3, b4):
         ("rat43_onion", Richards, RAT_43, 8786.4049080),
     ],
 )
-def test_nist_without_starting_values(name, curve, certified, squares):
+def test_nist_without_starting_values(name, curve, certified, squares, nist):
     fit = sx.Model("y", family="normal", curve=curve("t")).fit(nist(name), "ml")
     found = fit.summary()["estimate"]
     values = [found["curve.alpha"], np.log(found["curve.beta"]), found["curve.gamma"]]
@@ -50,7 +48,7 @@ def test_nist_without_starting_values(name, curve, certified, squares):
 
 
 @pytest.mark.slow
-def test_a_custom_curve_starts_itself_and_is_loaded_with_its_function(tmp_path):
+def test_a_custom_curve_starts_itself_and_is_loaded_with_its_function(tmp_path, nist):
     curve = Custom(rat, "t")
     fit = sx.Model("y", family="normal", curve=curve).fit(nist("rat43_onion"), "ml")
     assert_allclose(fit.summary()["estimate"][:4], RAT_43, 1e-7)

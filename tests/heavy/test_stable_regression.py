@@ -10,9 +10,6 @@ from simplax import runtime
 from simplax.buckle import log_joint
 from simplax.inference.modes import summits
 from validation import heavy
-from validation.published import DATA
-
-needs_data = pytest.mark.skipif(not DATA.folder.exists(), reason="no data at ../shared/data")
 
 
 @pytest.mark.parametrize(("alpha", "skewness"), [(1.5, 0.5), (1.9, -0.8), (0.7, 0.3)])
@@ -24,7 +21,7 @@ def test_buckles_angle_integrates_to_the_stable_density(alpha, skewness, float64
     assert_allclose(found, stats.levy_stable.pdf(z, alpha, beta, scale=scale), 1e-5)
 
 
-@needs_data
+@pytest.mark.usefixtures("papers")
 @pytest.mark.slow
 @pytest.mark.parametrize("bound", [2, 10])
 def test_table_2_and_its_pile(bound):

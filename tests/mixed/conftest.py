@@ -6,14 +6,11 @@ import pytest
 from scipy.special import expit
 
 import simplax as sx
-from validation.published import DATA
 
 
 @pytest.fixture(scope="session")
-def water():
-    if not DATA.folder.exists():
-        pytest.skip("the papers' data are not at ../shared/data")
-    return DATA.water()
+def water(papers):
+    return papers.water()
 
 
 @pytest.fixture(scope="session")

@@ -5,14 +5,6 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from validation.published import DATA
-
-
-@pytest.fixture
-def papers():
-    if not DATA.folder.exists():
-        pytest.skip("the papers' data are not at ../shared/data")
-
 
 @pytest.fixture(scope="session")
 def two():

@@ -8,6 +8,7 @@ from scipy import optimize, stats
 from scipy.special import expit, log_expit, logsumexp, softmax
 
 import simplax as sx
+from simplax.assess import bootstrap
 from simplax.cli import main
 from validation.mixtures import moves
 
@@ -115,6 +116,15 @@ def test_resamples_keep_the_labels_of_components_with_one_mean():
     table = fit.bootstrap(100).query("status == 'ok'")
     assert len(table) > 90
     assert (table[["phi[1]", "phi[2]"]].idxmax(axis=1) == narrow).all()
+
+
+def test_resamples_lose_nothing_by_skipping_hopeless_starts(monkeypatch):
+    rng = np.random.default_rng(0)
+    fit = PLAIN.fit({"y": np.append(rng.beta(20, 80, 60), rng.beta(80, 20, 60))}, "ml", seed=1)
+    few, quick = bootstrap._hopeful_starts(fit._fitted), fit.bootstrap(40)
+    monkeypatch.setattr(bootstrap, "_HOPELESS", np.inf)
+    assert len(few) < len(bootstrap._hopeful_starts(fit._fitted))
+    assert_allclose(quick.drop(columns="status"), fit.bootstrap(40).drop(columns="status"), 1e-6)
 
 
 def test_ties_that_a_component_can_collapse_onto(two):

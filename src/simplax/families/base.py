@@ -216,6 +216,29 @@ class Family(abc.ABC):
         return f"{self.name}({options})" if options else self.name
 
 
+@dataclass(frozen=True)
+class Composite(Family):
+    """A family that is built on another, and has its range and its kind of kernel."""
+
+    family: Any
+
+    @property
+    def bounded(self) -> bool:  # type: ignore[override]
+        return self.family.bounded
+
+    @property
+    def positive(self) -> bool:  # type: ignore[override]
+        return self.family.positive
+
+    @property
+    def kinked(self) -> bool:  # type: ignore[override]
+        return self.family.kinked
+
+    @property
+    def tabulated(self) -> bool:  # type: ignore[override]
+        return self.family.tabulated
+
+
 @runtime_checkable
 class DispersionFamily(Protocol):
     """Its log-density is (log t - t deviance) / 2 and a constant, so a gamma t is conjugate."""

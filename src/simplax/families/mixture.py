@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from simplax import special, variates
 from simplax.errors import ModelError, options_of, whole_number
-from simplax.families.base import Family, Parameter
+from simplax.families.base import Composite, Family, Parameter
 from simplax.families.links import REAL, UNIT
 
 MAX_COMPONENTS = 50
@@ -70,7 +70,7 @@ def _active(given: Any, most: int) -> _Table:
 
 
 @dataclass(frozen=True)
-class Mixture(Family):
+class Mixture(Composite):
     """Each row comes from one of several components, all of one `family`.
 
     Args:
@@ -145,14 +145,6 @@ class Mixture(Family):
         return self.family
 
     @property
-    def bounded(self) -> bool:  # type: ignore[override]
-        return self.family.bounded
-
-    @property
-    def positive(self) -> bool:  # type: ignore[override]
-        return self.family.positive
-
-    @property
     def masses(self) -> dict[int, str]:
         return self.family.masses
 
@@ -169,14 +161,6 @@ class Mixture(Family):
 
     def with_constants(self, names: Collection[str]) -> "Mixture":
         return replace(self, family=self.family.with_constants(names))
-
-    @property
-    def kinked(self) -> bool:  # type: ignore[override]
-        return self.family.kinked
-
-    @property
-    def tabulated(self) -> bool:  # type: ignore[override]
-        return self.family.tabulated
 
     def with_size(self, components: int) -> "Mixture":
         return replace(self, components=components)

@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from simplax import special
 from simplax.curves import PAPER, Curve, Sigmoid
 from simplax.errors import ModelError
-from simplax.families.base import INPUT, Family, Parameter
+from simplax.families.base import INPUT, Composite, Family, Parameter
 from simplax.families.links import REAL
 from simplax.families.symmetric import typical_size
 from simplax.model import starts
@@ -26,7 +26,7 @@ _LEAST_NOISE = 0.01
 
 
 @dataclass(frozen=True)
-class Curved(Family):
+class Curved(Composite):
     """The curve's parameters take the place of `mu`. Its columns come last, as parts that have
     no coefficients and the column for an offset."""
 
@@ -47,14 +47,6 @@ class Curved(Family):
     @property
     def name(self) -> str:  # type: ignore[override]
         return self.family.name
-
-    @property
-    def kinked(self) -> bool:  # type: ignore[override]
-        return self.family.kinked
-
-    @property
-    def tabulated(self) -> bool:  # type: ignore[override]
-        return self.family.tabulated
 
     @property
     def locations(self) -> int:
