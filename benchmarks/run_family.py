@@ -65,5 +65,6 @@ def measure(method, n):
     }
 
 
-cases = itertools.product(METHODS[structure], SIZES if thorough else SIZES[:1])
+methods = [each for each in METHODS[structure] if (each, name) != ("cloning", "laplace")]
+cases = itertools.product(methods, SIZES if thorough else SIZES[:1])
 print(json.dumps({f"{TITLES[method]} {n:,}": measure(method, n) for method, n in cases}))

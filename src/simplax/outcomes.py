@@ -35,6 +35,11 @@ def require_supported(coder: Coder, method: Method) -> None:
     """Refuse a method that this model does not have, before any work."""
     if method.precision == "float32" and (coder.layout.terms or coder.components):
         raise ModelError('Models with group terms and mixtures run only in precision="float64".')
+    if isinstance(method, DataCloning) and coder.layout.family.kinked and not coder.layout.terms:
+        raise ModelError(
+            f"The {coder.layout.family.component.name} likelihood has corners at its maximum, so "
+            'the spread of its clones is no standard error. Use method="ml".'
+        )
     if isinstance(method, MCMC) and method.sampler == "buckle":
         if coder.layout.family.name != "stable" or coder.layout.terms:
             raise ModelError('sampler="buckle" is for the stable family, without group terms.')

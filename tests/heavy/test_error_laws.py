@@ -140,3 +140,9 @@ def test_a_mixed_model_agrees_with_direct_integration(name):
     ]
     assert_allclose(np.diagonal(np.linalg.inv(-np.array(bends) / 0.01)), 1, 0.05)
     assert fit.group_effects()["sd"].between(0.1, 0.8).all()
+
+
+@pytest.mark.parametrize("family", ["laplace", sx.Mixture("laplace")])
+def test_corners_are_not_cloned(family, frame):
+    with pytest.raises(sx.ModelError, match='corners.*method="ml"'):
+        sx.Model("y ~ x", family=family).fit(frame, "cloning")

@@ -10,6 +10,7 @@ from scipy.special import expit, log_expit, logsumexp, softmax
 import simplax as sx
 from simplax.assess import bootstrap
 from simplax.cli import main
+from simplax.inference import modes
 from validation.mixtures import moves
 
 pytestmark = pytest.mark.slow
@@ -122,9 +123,18 @@ def test_resamples_lose_nothing_by_skipping_hopeless_starts(monkeypatch):
     rng = np.random.default_rng(0)
     fit = PLAIN.fit({"y": np.append(rng.beta(20, 80, 60), rng.beta(80, 20, 60))}, "ml", seed=1)
     few, quick = bootstrap._hopeful_starts(fit._fitted), fit.bootstrap(40)
-    monkeypatch.setattr(bootstrap, "_HOPELESS", np.inf)
+    monkeypatch.setattr(bootstrap, "HOPELESS", np.inf)
     assert len(few) < len(bootstrap._hopeful_starts(fit._fitted))
     assert_allclose(quick.drop(columns="status"), fit.bootstrap(40).drop(columns="status"), 1e-6)
+
+
+def test_giving_up_hopeless_climbs_changes_no_fit(monkeypatch):
+    rng = np.random.default_rng(0)
+    mu = np.where(rng.random((60, 120)) < rng.random((60, 1)), *rng.uniform(0.1, 0.9, (2, 60, 1)))
+    tables = [{"y": y} for y in rng.beta(200 * mu, 200 * (1 - mu))]
+    quick = PLAIN.fit_many(tables, "ml").criteria("loglik")
+    monkeypatch.setattr(modes, "HOPELESS", np.inf)
+    assert_allclose(quick, PLAIN.fit_many(tables, "ml").criteria("loglik"), 1e-9)
 
 
 def test_ties_that_a_component_can_collapse_onto(two):

@@ -12,13 +12,11 @@ from simplax import edges, inference, runtime
 from simplax.assess.fitted import Fitted
 from simplax.errors import USABLE, ModelError, whole_number
 from simplax.inference import Maxima
-from simplax.inference.modes import summits
+from simplax.inference.modes import HOPELESS, summits
 from simplax.mixture.relabel import aligned
 from simplax.programs import Program
 
 MAX_RESAMPLES = 10**6
-_HOPELESS = 50.0
-"""In log-likelihood."""
 
 
 @Program
@@ -47,7 +45,7 @@ def _hopeful_starts(fitted: Fitted) -> np.ndarray:
     heights = np.array([summit.peak.height[0] for summit in found])
     top = fitted.outcomes.loglik[fitted.index] + fitted.outcomes.datasets.log_stretch[fitted.index]
     tried = np.flatnonzero(fitted.target.regression.guesses.useful[0])[: len(heights)]
-    return np.union1d(0, tried[~(np.isfinite(heights) & (heights < top - _HOPELESS))])
+    return np.union1d(0, tried[~(np.isfinite(heights) & (heights < top - HOPELESS))])
 
 
 def refits(

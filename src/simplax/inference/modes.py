@@ -15,6 +15,8 @@ from simplax.programs import Program, brief_program
 from simplax.target import IntegratedTarget, LatentTarget, Target
 
 NEGLIGIBLE_MASS, _STARTING_MASS = 1e-6, 1e-4
+HOPELESS = 50.0
+"""A summit whose log-density is this far below another's is of no account."""
 
 
 class Curvature(NamedTuple):
@@ -108,10 +110,10 @@ class Summit(NamedTuple):
 
 
 def _climb_from(
-    targets: Target, active: Array, index: Array, posterior: bool
+    targets: Target, active: Array, index: Array, floors: Array, posterior: bool
 ) -> tuple[Summit, Array]:
-    def one(target: Target) -> tuple[Summit, Array]:
-        peak = climb(target, target.start(index), posterior)
+    def one(target: Target, floor: Array) -> tuple[Summit, Array]:
+        peak = climb(target, target.start(index), posterior, floor)
         if posterior:
             peak = target.settled(index, peak)
         if target.symmetries > 1:
@@ -127,7 +129,7 @@ def _climb_from(
         edge = target.on_boundary(peak.position, peak.precision)
         return Summit(peak, values, jacobian, edge, target.flatness_error()), count
 
-    return runtime.each(one, active, targets)
+    return runtime.each(one, active, targets, floors)
 
 
 _CLIMB = {brief: Program(_climb_from, brief) for brief in (False, True)}
@@ -140,9 +142,12 @@ def summits(targets: Target, active: np.ndarray, posterior: bool) -> Iterator[An
     """
     # Next to sampling a climb is brief, unless each of its steps is an integral.
     index, program = 0, _CLIMB[posterior and not isinstance(targets, IntegratedTarget)]
+    best = np.full(len(active), -np.inf)
     while active.any():
-        summit, count = program(targets, active, np.int64(index), posterior=posterior)
+        floors = best - HOPELESS
+        summit, count = program(targets, active, np.int64(index), floors, posterior=posterior)
         height = np.where(active, summit.peak.height, -np.inf)
+        best = np.where(summit.peak.converged & ~summit.on_boundary, np.fmax(best, height), best)
         yield summit._replace(peak=summit.peak._replace(height=height))
         index += 1
         active = active & (index < count)

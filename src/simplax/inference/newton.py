@@ -19,7 +19,7 @@ from simplax.target import (
     log_density,
 )
 
-MAX_STEPS = 300
+MAX_STEPS, _FAIR_STEPS = 300, 20
 LARGE_DIMENSION = 200
 """Above this dimension L-BFGS does most of the climb, as each Hessian is costly."""
 _FELT_GAIN = 0.01
@@ -46,13 +46,14 @@ class _State(NamedTuple):
     steps: Array
 
 
-def climb(target: Target, start: Position, posterior: bool) -> Peak:
+def climb(target: Target, start: Position, posterior: bool, floor: Scalar) -> Peak:
     """Maximise the log posterior, or the log-likelihood.
 
-    A target with corners is climbed again and again, with them rounded less each time.
+    A target with corners is climbed again and again, with them rounded less each time. Any other
+    climb is given up if it crawls so slowly that it would end below `floor`.
     """
     if not target.kinked:
-        return _newton(target, start, posterior)
+        return _newton(target, start, posterior, floor=floor)
 
     def again(position: Position, width: Array) -> tuple[Position, Array]:
         peak = _newton(target.blurred(width), position, posterior, width)
@@ -66,7 +67,9 @@ def climb(target: Target, start: Position, posterior: bool) -> Peak:
     return Peak(position, log_density(target, position, posterior), precision, converged[-3:].any())
 
 
-def _newton(target: Target, start: Position, posterior: bool, width: Any = 1.0) -> Peak:
+def _newton(
+    target: Target, start: Position, posterior: bool, width: Any = 1.0, floor: Any = -np.inf
+) -> Peak:
     """Damped Newton steps, on a function that is nearly quadratic over a rise of `width`.
 
     The damping is Marquardt's, in proportion to the Hessian's diagonal, so the path does not
@@ -81,6 +84,8 @@ def _newton(target: Target, start: Position, posterior: bool, width: Any = 1.0) 
 
     def unfinished(state: _State) -> Array:
         alive = (state.steps == 0) | jnp.isfinite(state.expansion.value)
+        hope = state.expansion.value + state.gain * (MAX_STEPS - state.steps)
+        alive &= (state.steps < _FAIR_STEPS) | (hope >= floor)
         return alive & ~converged(state) & (state.steps < MAX_STEPS) & (state.damping < 1e20)
 
     def advance(state: _State) -> _State:
