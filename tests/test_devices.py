@@ -33,6 +33,8 @@ def test_diagnostics_on_a_device_are_those_of_the_host(name, offset, tolerance, 
     draws[0, 0], draws[0, 1, 2, 3] = 0.5, np.nan
     expected = np.array(diagnostics.summarize(draws))
     monkeypatch.setattr(runtime, "on_cpu", lambda: False)
+    monkeypatch.setattr(diagnostics, "_HOST_DRAWS", 0)
+    monkeypatch.setattr(diagnostics, "_DEVICE_DRAWS", 4 * draws[0, 0].size)
     with devices.precision(name):
         found = np.array(diagnostics.summarize(draws))
     assert np.isnan(found[5:, 0]).all()

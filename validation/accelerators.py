@@ -1,7 +1,7 @@
-"""The accelerator's code path, on virtual CPU devices.
+"""Each method on the accelerator that JAX finds. The fits must agree with those of the CPU.
 
-Every program that a method runs is also lowered for CUDA and for a TPU. `jax.export` refuses one
-that calls back to the host. The fits must agree with those of the CPU's own path.
+Without one, virtual CPU devices take its code path, and every program is also lowered for CUDA and
+for a TPU. `jax.export` refuses one that calls back to the host.
 """
 
 import contextlib
@@ -9,14 +9,16 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
 import jax
+import joblib
 import numpy as np
 
 import simplax as sx
-from simplax import programs, runtime
+from simplax import diagnostics, programs, runtime
 
 _PLAIN = {"formula": "y ~ x", "family": "beta", "n": 40, "covariates": {"x": "Normal(0, 1)"}}
 _PLAIN["values"] = {"mu.Intercept": -0.5, "mu.x": 0.5, "phi": 20}
@@ -101,6 +103,7 @@ def _as_accelerator(lowered):
 
 def _run(names, accelerator):
     """In this process, which must be a new one."""
+    diagnostics._HOST_DRAWS, diagnostics._DEVICE_DRAWS = 0, 2**15
     for name in names:
         (truth, fit), lowered = CASES[name], []
         with _as_accelerator(lowered) if accelerator else contextlib.nullcontext():
@@ -112,10 +115,15 @@ def _run(names, accelerator):
         print(json.dumps(found | {"y": y, "lowered": lowered}), flush=True)
 
 
-def results(names, devices, accelerator):
-    """For each case: its data, its fits, and how its programs were lowered."""
+def results(names, devices=None, accelerator=False):
+    """For each case: its data, its fits, and how its programs were lowered.
+
+    `devices` is a number of virtual ones, in the place of JAX's own choice.
+    """
     code = f"from validation.accelerators import _run; _run({list(names)!r}, {accelerator})"
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    if devices:
+        environment |= {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
     output = subprocess.check_output(
         [sys.executable, "-c", code], env=environment, text=True, cwd=Path(__file__).parents[1]
     )
@@ -135,13 +143,21 @@ def disagreement(name, found, expected):
     return (np.abs(np.subtract(found["estimate"], expected["estimate"])) / allowed)[both].max()
 
 
-def checks(names=tuple(CASES)):
-    for name in names:
-        found, expected = results([name], 3, True)[name], results([name], 1, False)[name]
-        gap = disagreement(name, found, expected)
+def _check(name):
+    expected = results([name], 1)[name]
+    if jax.default_backend() != "cpu":
+        gap = disagreement(name, found := results([name])[name], expected)
+        where = f"{jax.devices()[0].device_kind}, {found['status'].count('ok')} rows ok"
+        passed = found["status"] == expected["status"]
+    else:
+        gap = disagreement(name, found := results([name], 3, True)[name], expected)
         devices, callbacks = np.max(found["lowered"], axis=0)
-        yield (
-            f"{name:14}{len(found['lowered']) // 2:3} programs lower for cuda and tpu, on up to "
-            f"{devices} devices; {gap:.2f} of the gap allowed",
-            gap < 1 and devices == 3 and not callbacks,
-        )
+        count = len(found["lowered"]) // 2
+        where = f"{count:2} programs lower for cuda and tpu, on up to {devices} devices"
+        passed = devices == 3 and not callbacks
+    return f"{name:14} {where}; {gap:.2f} of the gap allowed", passed and gap < 1
+
+
+def checks(names=tuple(CASES)):
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        yield from pool.map(_check, names)

@@ -72,10 +72,14 @@ def narrowed(leaf: Any) -> Any:
         return leaf.astype(f"{leaf.dtype.kind}4")
 
 
-def widened(leaf: Any) -> np.ndarray:
-    """A result, on the host."""
-    found = np.asarray(leaf)
-    return found.astype(float) if single() and found.dtype == np.float32 else found
+def fetch(results: PyTree) -> PyTree:
+    """A program's results as NumPy arrays, in float64 whatever its precision."""
+
+    def one(leaf: Any) -> np.ndarray:
+        found = np.asarray(leaf)
+        return found.astype(float) if single() and found.dtype == np.float32 else found
+
+    return jax.tree.map(one, results if local()[0].platform == "cpu" else jax.device_get(results))
 
 
 def constant(array: np.ndarray) -> Array:

@@ -2,6 +2,7 @@
 
 R-hat and the effective sample sizes are those of Vehtari et al. (2021), and equal ArviZ's. The
 same code runs in JAX on an accelerator, and in NumPy on a CPU, where XLA's sort is much slower.
+Each length of chain is another program, so NumPy also takes what is too little to compile for.
 """
 
 import functools
@@ -18,7 +19,7 @@ from simplax import devices, runtime
 from simplax.programs import Program
 
 _DIRECT_LAGS = (8, 24)
-_CACHE_DRAWS = 2**15
+_CACHE_DRAWS, _HOST_DRAWS, _DEVICE_DRAWS = 2**15, 2**18, 2**22
 _LOCATIONS = ("estimate", "lower", "upper")
 
 
@@ -39,22 +40,28 @@ def summarize(draws: Float[np.ndarray, "*batch chains draws"], level: float = 0.
     """Posterior mean, sd, equal-tailed interval and diagnostics. Chains have an even length."""
     *batch, chains, length = draws.shape
     halves = draws.reshape(-1, 2 * chains, length // 2)
-    if runtime.on_cpu():
+    if runtime.on_cpu() or halves.size <= _HOST_DRAWS:
         step = max(1, _CACHE_DRAWS // (chains * length))
         with np.errstate(all="ignore"):
             starts = range(0, len(halves), step)
             parts = [_summarize(halves[at : at + step], level, np) for at in starts]
     else:
-        # Single precision then loses nothing of a narrow posterior that is far from zero.
-        centre = np.nan_to_num(halves[:, 0, 0], posinf=0, neginf=0) * devices.single()
+        step = len(devices.local()) * max(1, _DEVICE_DRAWS // (chains * length))
+        starts = range(0, len(halves), step)
+        parts = [_by_device(halves[at : at + step], step, level) for at in starts]
+    return Statistics(*np.concatenate(parts, axis=1).reshape(-1, *batch))
+
+
+def _by_device(halves: np.ndarray, capacity: int, level: float) -> np.ndarray:
+    chunk, centre = runtime.Chunk(np.arange(len(halves)), capacity), np.zeros(len(halves))
+    if devices.single():
+        # It then loses nothing of a narrow posterior that is far from zero.
+        centre = np.nan_to_num(halves[:, 0, 0], posinf=0, neginf=0)
         with np.errstate(invalid="ignore"):
             halves = halves - centre[:, None, None]
-        found = runtime.join(
-            chunk.trim(_on_device(chunk.select(halves), chunk.active, level=level))
-            for chunk in runtime.chunks(halves, draws=False)
-        )
-        parts = [found.T + np.isin(Statistics._fields, _LOCATIONS)[:, None] * centre]
-    return Statistics(*np.concatenate(parts, axis=1).reshape(-1, *batch))
+    padded = halves if len(halves) == capacity else chunk.select(halves)
+    found = chunk.trim(_on_device(padded, chunk.active, level=level))
+    return found.T + np.isin(Statistics._fields, _LOCATIONS)[:, None] * centre
 
 
 @Program

@@ -152,7 +152,8 @@ class Outcomes(BaseOutcomes):
         for number, (length, *_) in enumerate(buckets):
             members = index[which == number]
             # Padded copies of the data are made a batch at a time.
-            step = max(_BATCH_ROWS * len(devices.local()) // length, runtime.workers())
+            shares = len(devices.local()) * (1 if runtime.on_cpu() else runtime.workers())
+            step = max(_BATCH_ROWS * shares // length, runtime.workers())
             for some in np.array_split(members, -(-len(members) // step)):
                 data, groups = self.datasets.batch(some)
                 targets, dependent = build_batch(layout, priors, data, groups, builder)

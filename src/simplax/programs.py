@@ -17,6 +17,8 @@ from simplax import devices, runtime
 _CACHE_BYTES = 2**30
 _LONG_AXIS = 2**13
 _lock = threading.Lock()
+_accelerator = threading.Semaphore(2)
+"""One program's arguments arrive while another runs. More at once would only take its memory."""
 
 
 def _enable_disk_cache() -> None:
@@ -98,13 +100,19 @@ class Program:
     Positional arguments are pytrees of arrays. Keyword arguments are structure: each new value
     compiles again. A `brief` program is a small part of a fit's time, so it is compiled quickly
     instead of well. A `fenced` one keeps its optimization barriers while kernels are fused, where
-    XLA on a CPU would drop them first.
+    XLA on a CPU would drop them first. A `resident` one leaves its results on an accelerator, for
+    other programs to read or for `devices.fetch`.
     """
 
     def __init__(
-        self, function: Callable[..., Any], brief: bool = False, fenced: bool = False
+        self,
+        function: Callable[..., Any],
+        brief: bool = False,
+        fenced: bool = False,
+        resident: bool = False,
     ) -> None:
         self._function, self._brief, self._fenced = function, brief, fenced
+        self._resident = resident
         self._compiling: dict[Hashable, threading.Lock] = {}
 
     def __call__(self, *arguments: Any, **structure: Any) -> Any:
@@ -122,7 +130,11 @@ class Program:
                     compiled = _loaded.get(key) or _loaded.put(
                         key, self._compile(leaves, tree, structure, spread)
                     )
-            return jax.tree.map(devices.widened, compiled(*leaves))
+            if runtime.on_cpu():
+                return devices.fetch(compiled(*leaves))
+            with _accelerator:
+                results = jax.block_until_ready(compiled(*leaves))
+            return results if self._resident else devices.fetch(results)
 
     def _compile(self, leaves: list, tree: Any, structure: dict[str, Any], spread: bool) -> Any:
         def flat(*arrays: Any) -> Any:
@@ -143,3 +155,7 @@ class Program:
 
 def brief_program(function: Callable[..., Any]) -> Program:
     return Program(function, brief=True)
+
+
+def resident_program(function: Callable[..., Any]) -> Program:
+    return Program(function, resident=True)

@@ -31,7 +31,7 @@ class Progress(Protocol):
 
 
 _in_task = contextvars.ContextVar("in_task", default=False)
-_MOST_LANES, _COPIES = 2**15, 64
+_MOST_LANES, _FEEDERS = 2**15, 8
 _DRAWS_AT_ONCE, _DRAW_BYTES = 256, 2**21
 """A sampler may need a copy of the data for each draw of a block, and room to sort all draws."""
 
@@ -115,11 +115,8 @@ class Chunk:
         return take(results, slice(len(self.index)))
 
 
-def chunks(batch: PyTree, index: np.ndarray | None = None, draws: bool = True) -> list[Chunk]:
-    """Split the given replicates of a batch, or all, so that every core gets some.
-
-    Without `draws`, they need no room for a sampler.
-    """
+def chunks(batch: PyTree, index: np.ndarray | None = None) -> list[Chunk]:
+    """Split the given replicates of a batch, or all, so that every core gets some."""
     index = np.arange(batch_size(batch)) if index is None else index
     if not len(index):
         return []
@@ -133,14 +130,14 @@ def chunks(batch: PyTree, index: np.ndarray | None = None, draws: bool = True) -
     else:
         shares = shares if len(index) >= shares else 1
         wanted = 8 ** int(np.ceil(np.log2(len(index) / shares) / 3))
-        capacity = shares * min(wanted, lanes(size, draws))
+        capacity = shares * min(wanted, _lanes(size))
         pieces = -(-len(index) // capacity)
     return [Chunk(piece, capacity) for piece in np.array_split(index, pieces)]
 
 
-def lanes(size: int, draws: bool = True) -> int:
+def _lanes(size: int) -> int:
     """How many replicates of `size` bytes fit in a quarter of an accelerator's memory."""
-    needed = _DRAWS_AT_ONCE * size + _DRAW_BYTES if draws else _COPIES * size
+    needed = _DRAWS_AT_ONCE * size + _DRAW_BYTES
     return power_of_two_below(np.clip(devices.memory() // 4 // needed, 1, _MOST_LANES))
 
 
@@ -156,9 +153,9 @@ def _cores() -> int:
 def workers() -> int:
     """The cores that this thread may use: all that the process has, or one inside a task.
 
-    Beside an accelerator, more than two would only use up its memory.
+    A few keep an accelerator busy, and more would only wait for the GIL.
     """
-    return 1 if _in_task.get() else _cores() if on_cpu() else min(_cores(), 2)
+    return 1 if _in_task.get() else _cores() if on_cpu() else min(_cores(), _FEEDERS)
 
 
 def as_task(function: Callable[..., Result], *arguments: Any) -> Result:

@@ -73,7 +73,8 @@ def test_chains_that_cannot_cross_between_modes_are_marked(sampler):
 def test_a_curved_posterior_climbs_the_ladder_and_holds_up_no_other(monkeypatch):
     bends = np.append(np.zeros(40), 1.5)[::-1]
     work, advance = [], independence._advance
-    monkeypatch.setattr(independence, "_advance", lambda *a: work.append(a[1].sum()) or advance(*a))
+    counted = staticmethod(lambda *a: work.append(a[1].sum()) or advance(*a))
+    monkeypatch.setattr(independence.IndependenceChains, "_program", counted)
     reported = []
     found = sx.inference.sample(targets.Banana(bends), progress=reported.append)
     assert set(found.sampler[1:]) == {"independence"}
@@ -81,7 +82,7 @@ def test_a_curved_posterior_climbs_the_ladder_and_holds_up_no_other(monkeypatch)
     assert found.status[0] == "ok"
     assert np.abs(reference.errors(found.draws[0], targets.Banana.exact(1.5))).max() < 4
     # The easy ones got their six or seven blocks each, and no more.
-    assert sum(work) < 8 * 40 + 100
+    assert 5 * 40 < sum(work) < 8 * 40 + 100
     assert sum(reported) == pytest.approx(41)
 
 

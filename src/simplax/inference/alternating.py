@@ -13,12 +13,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from simplax import runtime, special, variates
+from simplax import devices, runtime, special, variates
 from simplax.inference import proposal as proposals
 from simplax.inference.independence import IndependenceChains, metropolis
 from simplax.inference.proposal import Proposal
 from simplax.inference.rung import Job, block_length, report
-from simplax.programs import Program
+from simplax.programs import resident_program
 from simplax.target import LatentTarget, log_base_density, log_density
 
 _SHARES, _SCALES = np.array([0.9, 0.07, 0.03]), np.array([1.0, 1.6, 4.0])
@@ -117,7 +117,7 @@ def _run(target: LatentTarget, proposal: Proposal, states: States, streams: Any)
     )
 
 
-@Program
+@resident_program
 def _advance(
     targets: LatentTarget, active: Array, proposal: Proposal, states: States, streams: Any
 ) -> Block:
@@ -142,14 +142,14 @@ class AlternatingChains(IndependenceChains):
 
     def _step(self, active: np.ndarray, label: str) -> Any:
         block = super()._step(active, label)
-        self._refusals = np.maximum(self._refusals, active * block.most_refusals)
+        self._refusals = np.maximum(self._refusals, active * devices.fetch(block.most_refusals))
         return block
 
     def positions(self) -> np.ndarray:
-        return self._latest.path
+        return devices.fetch(self._latest.path)
 
     def latent(self) -> np.ndarray:
-        return self._latest.latent
+        return devices.fetch(self._latest.latent)
 
     def faults(self) -> np.ndarray:
         stuck = self._refusals >= STUCK

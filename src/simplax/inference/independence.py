@@ -16,7 +16,7 @@ from simplax import devices, runtime
 from simplax.inference import proposal as proposals
 from simplax.inference.proposal import Proposal, Tuning
 from simplax.inference.rung import Job, block_length
-from simplax.programs import Program, brief_program
+from simplax.programs import brief_program, resident_program
 from simplax.target import Target, log_base_density
 
 WEIGHT_LIMIT = 10.0
@@ -77,7 +77,7 @@ def metropolis(
     return lax.scan(jax.vmap(step), first, (keys, index[1:], weights[1:]))[1].T
 
 
-@Program
+@resident_program
 def _advance(
     targets: Target, active: Array, proposal: Proposal, states: Points, streams: tuple[Array, Array]
 ) -> Block:
@@ -116,8 +116,9 @@ def _advance(
 
 
 @brief_program
-def _refit(active: Array, proposal: Proposal, *pilot: Array) -> Tuning:
-    return runtime.each(proposals.refit, active, proposal, *pilot)
+def _refit(active: Array, proposal: Proposal, *pilot: Array, count: int) -> Tuning:
+    fresh = (leaf[..., -count:] for leaf in pilot)
+    return runtime.each(proposals.refit, active, proposal, *fresh)
 
 
 class IndependenceChains:
@@ -138,12 +139,10 @@ class IndependenceChains:
             block = self._step(active, f"pilot {pilot}")
             # A mixture over several modes is left as it is: one block only warms the chains up.
             if modes.mass.shape[1] == 1:
-                fresh = (
-                    leaf[..., -self._count :]
-                    for leaf in (block.pool, block.log_target, block.log_weight)
-                )
+                pool = block.pool, block.log_target, block.log_weight
                 old: Any = self._proposal, self.efficiency, self._pilot_largest
-                new = runtime.choose(active, _refit(active, self._proposal, *fresh), Tuning(*old))
+                tuned = _refit(active, self._proposal, *pool, count=self._count)
+                new = runtime.choose(active, tuned, Tuning(*old))
                 self._proposal, self.efficiency, self._pilot_largest = new
             if heavy:
                 self._proposal = self._proposal._replace(shares=proposals.around(modes).shares)
@@ -161,30 +160,31 @@ class IndependenceChains:
         return jax.tree.map(lambda leaf: leaf[..., None].repeat(job.chains, -1), Points(*first))
 
     def _step(self, active: np.ndarray, label: str) -> Any:
-        """A `Block` of NumPy arrays, with an axis of replicates."""
+        """A `Block` with an axis of replicates. It is still on any accelerator."""
         streams = tuple(runtime.streams(self._streams, label, use) for use in ("draw", "accept"))
         block = self._program(self._targets, active, self._proposal, self._states, streams)
-        self._states = runtime.choose(active, block.states, self._states)
+        self._states = runtime.choose(active, devices.fetch(block.states), self._states)
         return block
 
     def advance(self, active: np.ndarray) -> np.ndarray:
         block = self._latest = self._step(active, f"block {self._blocks}")
         self._blocks += 1
-        log_weight = block.log_weight[active]
+        draws, log_weight = devices.fetch((block.draws, block.log_weight))
+        log_weight = log_weight[active]
         top = log_weight.max(axis=1)
         with np.errstate(all="ignore"):
             total = np.log(np.exp(log_weight[:, -self._count :] - top[:, None]).sum(axis=1)) + top
             self._log_total[active] = np.logaddexp(self._log_total[active], total)
         self._log_largest[active] = np.maximum(self._log_largest[active], top)
         self._proposed[active] += self._count
-        return block.draws
+        return draws
 
     def positions(self) -> np.ndarray:
-        path = self._latest.path
-        return self._latest.pool.mT[np.arange(len(path))[:, None, None], path]
+        path, pool = devices.fetch((self._latest.path, self._latest.pool))
+        return pool.mT[np.arange(len(path))[:, None, None], path]
 
     def latent(self) -> np.ndarray:
-        return self._latest.draws[:, :0]
+        return devices.fetch(self._latest.draws)[:, :0]
 
     def faults(self) -> np.ndarray:
         with np.errstate(all="ignore"):

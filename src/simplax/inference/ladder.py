@@ -15,7 +15,7 @@ from simplax.inference.hamiltonian import Hamiltonian
 from simplax.inference.independence import IndependenceChains
 from simplax.inference.methods import MCMC
 from simplax.inference.modes import Modes, find_modes, places_for, too_fine, with_latent
-from simplax.inference.rung import Chains, Job, Rung, block_length
+from simplax.inference.rung import Blocks, Chains, Job, Rung, block_length
 from simplax.inference.stretching import stretch
 from simplax.target import IntegratedTarget, LatentTarget, Target
 
@@ -246,11 +246,11 @@ class _Ascent:
         # An estimated ESS is noisy and the smallest of several counts, hence the margins.
         wanted = 1.25 * method.ess / np.where(chains.efficiency > 0, chains.efficiency, np.inf)
         due = np.clip(np.ceil(wanted / per_block), least, most)
-        active, blocks = chunk.active.copy(), []
+        active, blocks = chunk.active.copy(), Blocks()
         latent: list[list[np.ndarray]] = [[] for _ in chunk.index]
         visits, matter = np.zeros(modes.mass.shape), modes.matter(method.ess)
         while active.any():
-            blocks.append(chunk.trim(chains.advance(active)))
+            blocks.add(chains.advance(active), active)
             for row in np.flatnonzero(active & self.latent):
                 latent[row].append(chains.latent()[row].copy())
             self.report(chunk.index, 0.9 * chunk.trim(np.minimum(len(blocks) / due, 1)))
@@ -259,8 +259,7 @@ class _Ascent:
             rows = np.flatnonzero(active & ((due <= len(blocks)) | (faults != "")))
             if not len(rows):
                 continue
-            draws = np.concatenate([block[rows] for block in blocks], axis=-1)
-            draws = self.ladder.tidy(draws, chunk.index[rows])
+            draws = self.ladder.tidy(blocks.of(rows), chunk.index[rows])
             statistics = summarize(draws, self.level)
             owed = matter * np.maximum(MIN_VISITS, len(blocks) * per_block * modes.mass / 10)
             unvisited = (owed / np.maximum(visits, 1)).max(axis=1)

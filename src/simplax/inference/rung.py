@@ -51,6 +51,24 @@ class Chains(Protocol):
         """For each replicate, what the sampler itself has seen go wrong; "" for nothing."""
 
 
+class Blocks:
+    """A chunk's draws so far. One slow replicate makes it keep no more of the others."""
+
+    def __init__(self) -> None:
+        self._blocks: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def add(self, draws: np.ndarray, active: np.ndarray) -> None:
+        kept = active if 2 * active.sum() < len(active) else np.ones_like(active)
+        self._blocks.append((kept.cumsum() - 1, draws if kept.all() else draws[kept]))
+
+    def of(self, rows: np.ndarray) -> Float[np.ndarray, "rows parameters chains draws"]:
+        """For replicates that have been active all along."""
+        return np.concatenate([draws[place[rows]] for place, draws in self._blocks], axis=-1)
+
+
 class Rung(Protocol):
     """A sampler of the ladder."""
 

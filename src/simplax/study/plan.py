@@ -18,7 +18,7 @@ from simplax.study.own_truths import Generated, Modelled, OwnTruth
 from simplax.study.truth import KEYS, Truth
 
 _TRUTH_KEYS = (*KEYS, "generator", "model")
-_CPU_ROWS, _ACCELERATOR_ROWS = 2**18, 2**22
+_CPU_ROWS, _ACCELERATOR_ROWS = 2**18, 2**20
 _lock = threading.RLock()
 
 
