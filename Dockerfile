@@ -1,6 +1,6 @@
 # For a CPU:          docker build -t simplax .
 # For an NVIDIA GPU:  docker build -t simplax --build-arg JAX="jax[cuda13]" .
-FROM python:3.13-slim
+FROM python:3.14-slim
 
 # JAX's CUDA wheels bring their own libraries, so both images have the same base.
 ARG JAX=jax

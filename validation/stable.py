@@ -231,11 +231,11 @@ def checks(slow_points=64, fast_points=100_000):
         levy = -1.5 * np.log(z) - 0.5 / z - np.log(2 * np.pi) / 2
         yield _row("Levy", stable.log_density(z - 1, 0.5, 1), levy)
         for name, *point in regions(rng, slow_points):
-            truth = list(map(log_density, *point))
+            truth = list(map(log_density, *point, strict=True))
             yield _row(f"mpmath: {name}", stable.log_density(*point), truth)
             yield _row("... the integral alone", _by_integral(*point), truth)
             # The probability itself underflows beyond this.
-            ours, truth = _log(stable.sf(*point)), list(map(log_sf, *point))
+            ours, truth = _log(stable.sf(*point)), list(map(log_sf, *point, strict=True))
             yield _row("... sf", np.maximum(ours, -700), np.maximum(truth, -700))
         for name, *point in regions(rng, fast_points):
             share = np.mean(jax.jit(table.log_density, static_argnums=0)(0, *point)[1])

@@ -61,7 +61,7 @@ def _absent_masses(datasets: Datasets, found: Findings) -> None:
 
 def _empty_levels(datasets: Datasets, found: Findings) -> None:
     for column, levels in datasets.coder.specification.active.items():
-        for level, rows in zip(levels, datasets.designs[-1].columns, strict=True):
+        for level, rows in zip(levels, np.asarray(datasets.designs[-1].columns), strict=True):
             empty = (found.status == Status.UNIDENTIFIED) & (datasets.total(rows) == 0)
             found.message[empty] = f"no row has {column} = {level}, which active lists"
 
@@ -94,12 +94,12 @@ def _open_curves(datasets: Datasets, found: Findings, with_priors: bool) -> None
     scales = layout.scales[: layout.slices[2].stop]
     for number in found.estimated:
         sampled, rows = found.draws[number] is not None, datasets.rows(number)
-        values = (found.draws if sampled else found.estimate)[number]
-        lines = np.array([*map(intervals.to_line, scales, values)]).reshape(len(scales), -1)
+        values = (found.draws if sampled else found.estimate)[number][: len(scales)]
+        lines = np.vstack([*map(intervals.to_line, scales, values, strict=True)])
         if sampled:
             covariance = np.cov(lines)
         else:
-            slopes = np.array([*map(intervals.line_slope, scales, values)])
+            slopes = np.array([*map(intervals.line_slope, scales, values, strict=True)])
             own = found.covariance[number, : len(scales), : len(scales)]
             covariance = own * np.outer(slopes, slopes)
         designs, highest = runtime.take(datasets.designs, (..., rows)), datasets.working[rows].max()

@@ -4,7 +4,7 @@ import abc
 import secrets
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,6 @@ from simplax.report.progress import progress_bar
 from simplax.results.base import BaseFit, BaseFits
 from simplax.results.calibration import Calibration
 
-One = TypeVar("One", bound=BaseFit)
-Many = TypeVar("Many", bound=BaseFits)
 _CALIBRATED_AT_ONCE = 256
 
 
@@ -27,7 +25,7 @@ def fresh_seed(seed: int | None) -> int:
     return secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
 
 
-class Fittable(abc.ABC, Generic[One, Many]):
+class Fittable[One: BaseFit, Many: BaseFits](abc.ABC):
     """A subclass keeps data sets in any form that its `_fit` takes."""
 
     @abc.abstractmethod

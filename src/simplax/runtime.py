@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +19,6 @@ from jaxtyping import Array, Bool, PRNGKeyArray, PyTree, UInt64
 
 from simplax import devices
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Streams = UInt64[np.ndarray, " replicates"]
 """One random stream per replicate. Any two different numbers are independent keys."""
 
@@ -158,14 +156,16 @@ def workers() -> int:
     return 1 if _in_task.get() else _cores() if on_cpu() else min(_cores(), _FEEDERS)
 
 
-def as_task(function: Callable[..., Result], *arguments: Any) -> Result:
+def as_task[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Call a function that is to use one core, as others are running beside it."""
     context = contextvars.copy_context()
     context.run(_in_task.set, True)
     return context.run(function, *arguments)
 
 
-def parallel(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+def parallel[Item, Result](
+    function: Callable[[Item], Result], items: list[Item]
+) -> Iterator[Result]:
     """Map over all cores, yielding in order. XLA and NumPy release the GIL, so threads do."""
     if workers() == 1 or len(items) < 2:
         yield from map(function, items)

@@ -58,7 +58,7 @@ def test_nolans_table(log_density):
 
 def test_each_hard_region_against_mpmath(log_density):
     for _, *point in reference.regions(np.random.default_rng(0), 2):
-        assert_on_target(log_density(*point), list(map(reference.log_density, *point)))
+        assert_on_target(log_density(*point), list(map(reference.log_density, *point, strict=True)))
 
 
 def test_alpha_is_not_rounded_to_one(log_density):

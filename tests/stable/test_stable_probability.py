@@ -56,7 +56,9 @@ def test_nolans_table(cdf):
 
 def test_each_hard_region_against_mpmath(sf):
     for _, *point in reference.regions(np.random.default_rng(1), 1):
-        assert_allclose(sf(*point), np.exp(list(map(reference.log_sf, *point))), 1e-7, 1e-300)
+        assert_allclose(
+            sf(*point), np.exp(list(map(reference.log_sf, *point, strict=True))), 1e-7, 1e-300
+        )
 
 
 def test_the_ends_of_the_line_and_of_the_support(cdf, quantile):

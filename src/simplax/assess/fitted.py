@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ from simplax.model.layout import Design, Layout
 from simplax.outcomes import Outcomes
 
 Designs = tuple[Design, ...]
-Result = TypeVar("Result")
 MAX_CELLS = 2**28
 """The most rows times draws in one table of simulated values: 2 GB."""
 _NORMAL_DRAWS = 1024
@@ -130,7 +129,7 @@ class Fitted:
         self.estimate = outcomes.columns["estimate"][index, : self.layout.dimension]
         self._remembered: dict[Any, Any] = {}
 
-    def remember(self, function: Callable[..., Result], *options: str) -> Result:
+    def remember[Result](self, function: Callable[..., Result], *options: str) -> Result:
         """A costly function of this fit, computed once."""
         key = function, *map(str, options)
         if key not in self._remembered:

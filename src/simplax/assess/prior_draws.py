@@ -56,7 +56,7 @@ def _admitted(coder: Coder, coefficients: np.ndarray) -> np.ndarray:
     """Which draws of the coupled constants, one in each row, the family allows."""
     family = coder.layout.family
     scales = [coder.stated.scales[coder.stated_names.index(name)] for name in family.coupled]
-    values = map(intervals.from_line, scales, coefficients)
+    values = map(intervals.from_line, scales, coefficients, strict=True)
     return np.broadcast_to(family.admits(*values), coefficients.shape[1])
 
 

@@ -30,7 +30,7 @@ def _argument(name: str, value: Any) -> Any:
             if any(isinstance(cell, str) for cell in array.flat):
                 raise ValueError
             array = np.where(pd.isna(array), np.nan, array).astype(float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DataError(
                 f"{name!r} holds {array.flat[0]!r}, and your own model takes only numbers. Code "
                 "levels as 0, 1, 2 and so on, as pandas.factorize does."

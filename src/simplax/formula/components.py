@@ -46,7 +46,7 @@ class Components:
         ]
         if all(self._shared[: len(inner)]):
             raise ModelError("The components share every parameter, and so are one. Share fewer.")
-        parts = tuple(map(self._uncentred, stated.parts, stated.slices))
+        parts = tuple(map(self._uncentred, stated.parts, stated.slices, strict=True))
         self._stated = Layout(self.family, parts)
         flat = all(part.size == 1 and part.intercept and part.canonical for part in parts)
         plain = flat and parts[-1].constant and not (any(offsets) or stated.terms)

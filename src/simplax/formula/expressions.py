@@ -85,7 +85,7 @@ def number_in(node: ast.expr) -> float | None:
         if type(op) not in _ARITHMETIC or None in operands:
             return None
         return _ARITHMETIC[type(op)](*operands)
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         raise ModelError(f"{ast.unparse(node)[:80]} is not a finite number.") from None
 
 

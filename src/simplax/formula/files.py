@@ -164,7 +164,7 @@ def _read_workbook(
         return _choose(book, visible if sheet is None else [sheet], names).read(names, decimal)
     except calamine.PasswordError:
         raise DataError("It is protected by a password. Save a copy without one.") from None
-    except (DataError, KeyboardInterrupt, SystemExit, MemoryError):
+    except DataError, KeyboardInterrupt, SystemExit, MemoryError:
         raise
     # Damage surfaces as errors of zipfile, zlib or calamine, or as a Rust panic: no `Exception`.
     except BaseException as error:

@@ -258,7 +258,7 @@ def _refuse_lookalikes(columns: list[str], factors: list[Expression]) -> None:
 def _interval(bounds: Any) -> tuple[float, float]:
     try:
         lower, upper = map(float, bounds)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         lower = upper = math.nan
     if not -math.inf < lower < upper < math.inf:
         raise ModelError(

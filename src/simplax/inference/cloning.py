@@ -96,7 +96,7 @@ def _stays_wide(covariances: np.ndarray, clones: np.ndarray, step: int) -> np.nd
     earlier = np.flatnonzero(CLONE_SPAN * clones <= clones[step])
     if not len(earlier):
         return np.zeros(len(covariances), bool)
-    before, now = np.nan_to_num(covariances[:, [earlier[-1], step]]).swapaxes(0, 1)
+    before, now = np.nan_to_num(covariances[:, [int(earlier[-1]), step]]).swapaxes(0, 1)
     root = curvature(before).factor
     ratio = np.linalg.eigvalsh(root.mT @ now @ root)[:, -1]
     return ratio > np.sqrt(clones[earlier[-1]] / clones[step])

@@ -65,7 +65,7 @@ class Shifter:
         return self.groups.shifted(zeros, times(self.mixed.roots(latent.covariances), latent.u))
 
     def _rows(self, table: Table, latent: Latent) -> Array:
-        at = list(map(jnp.add, self.target.predictors_of(table), self.shifts(latent)))
+        at = list(map(jnp.add, self.target.predictors_of(table), self.shifts(latent), strict=True))
         return lax.optimization_barrier(self.target.log_densities(at))
 
     def _log_prior(self, latent: Latent) -> Array:

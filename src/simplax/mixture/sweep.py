@@ -145,7 +145,7 @@ class Sweeper:
         return Swept(table, members, jnp.stack(accepted), collapsed)
 
     def _conjugate(self, role: int, *defaults: Any) -> list[Array]:
-        given = self.target.priors.conjugate.get(role, np.full((2, self.layout.size), np.nan))
+        given: Any = self.target.priors.conjugate.get(role, np.full((2, self.layout.size), np.nan))
         return [
             jnp.where(jnp.isnan(own), usual, own)
             for own, usual in zip(given, defaults, strict=True)
@@ -184,4 +184,4 @@ class Sweeper:
         lengths = lax.rsqrt((information + least) * len(update.columns))[:, None]
         steps = lengths * product(self.axes[number].T, noise.T).T
         places = np.equal.outer(np.arange(table.shape[1]), update.columns)
-        return product(places.astype(float), steps.T).T
+        return product(jnp.asarray(places, float), steps.T).T

@@ -207,7 +207,7 @@ class Mixing(Target):
         """In a shift of some predictors that is the same for all components."""
 
         def shifted(shifts: list[Array]) -> Array:
-            return self.log_densities(list(map(jnp.add, predictors, shifts)))
+            return self.log_densities(list(map(jnp.add, predictors, shifts, strict=True)))
 
         return differentiate(shifted, [jnp.zeros(())] * len(predictors), parts, self.real)
 

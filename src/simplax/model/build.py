@@ -151,7 +151,7 @@ def build_mixed(
         lower = jnp.linalg.cholesky((design.columns * weights) @ design.columns.T)
         return size * solve_triangular(lower, jnp.eye(len(lower)), lower=True).T
 
-    blocks = map(axes, regression.data.designs, noise)
+    blocks = map(axes, regression.data.designs, noise, strict=True)
     steps = block_diag(*blocks, jnp.eye(layout.dimension - len(layout.owners)))
     if layout.terms[0].part < layout.family.locations:
         # The guesses put all the spread within groups.

@@ -121,7 +121,7 @@ class Covariance(eqx.Module):
         if self.priors is None:
             places = np.zeros((size, size, position.size))
             places[*self._cells(), np.arange(position.size)] = 1
-            return (places * position).sum(axis=-1) * self.noise
+            return (position * places).sum(axis=-1) * self.noise
         held = ranges.constrain(position, *self._ends())[0]
         return (held[:size] * self.scale)[:, None] * correlation_root(
             self.term, held[size:], held[0]

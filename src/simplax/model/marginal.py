@@ -87,7 +87,7 @@ class Marginal(IntegratedTarget):
             return jax.tree.map(lambda a, b: jnp.where(move[0], a, b), u, start), (value, slope)
 
         steps = _STEP * jnp.vstack([jnp.zeros_like(position), self.axes.T])
-        first = np.arange(len(steps)) == 0
+        first = jnp.arange(len(steps)) == 0
         values, slopes = lax.scan(probe, self._first_state(position), (first, steps))[1]
         along = (slopes[1:] - slopes[0]) @ self.axes / _STEP
         back = jax.scipy.linalg.solve_triangular(self.axes, jnp.eye(position.size))

@@ -4,7 +4,7 @@ import abc
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -113,10 +113,7 @@ def _wide(names: list[str], columns: dict[str, np.ndarray]) -> pd.DataFrame:
     return pd.DataFrame({name: values[0] for name, values in columns.items()}, index)
 
 
-One = TypeVar("One", bound=BaseFit)
-
-
-class BaseFits(abc.ABC, Generic[One]):
+class BaseFits[One: BaseFit](abc.ABC):
     """`fits[label]` is an ordinary fit. Labels are values of the `by` column, or list positions."""
 
     def __init__(self, batches: list[tuple[np.ndarray, Any]], labels: pd.Index, seed: int) -> None:

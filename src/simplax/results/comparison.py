@@ -202,7 +202,8 @@ def bayes_factor(first: Fit | Fits, second: Fit | Fits) -> pd.Series | pd.DataFr
             raise DataError("The two batches have different labels. Fit the same data sets.")
         pair = first._outcomes, second._outcomes
         both = pair[0].estimated & pair[1].estimated
-        _require_comparable(*pair, tuple(both.repeat(each.datasets.counts) for each in pair))
+        rows, others = (both.repeat(each.datasets.counts) for each in pair)
+        _require_comparable(*pair, (rows, others))
         found = [evidence.marginal_likelihood(each, np.arange(len(both))) for each in pair]
     else:
         _require_comparable_fits([first, second])  # type: ignore[list-item]

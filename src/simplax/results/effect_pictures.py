@@ -49,7 +49,7 @@ def along(
     values: Any
     if levels:
         # Each curve has its own strip of a level's room, and its rows scatter over that.
-        values, x = levels, np.arange(len(levels))
+        values, x = levels, np.arange(len(levels), dtype=float)
         shifts = (np.arange(len(curves)) - (len(curves) - 1) / 2) * 0.6 / len(curves)
         jitter = np.random.default_rng(0).uniform(-1, 1, len(column))
         places = pd.Index(levels).get_indexer(column) + 0.15 * jitter / len(curves)

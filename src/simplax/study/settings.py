@@ -106,7 +106,7 @@ def as_json(settings: Any) -> Any:
 
     try:
         return json.loads(json.dumps(settings, default=plain))
-    except (TypeError, AttributeError):
+    except TypeError, AttributeError:
         return None
 
 

@@ -38,7 +38,7 @@ class Store:
         try:
             manifest: dict[str, Any] = json.loads((self.folder / MANIFEST).read_bytes())
             found = manifest["format_version"]
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError:
             raise DataError(
                 f"{self.folder} holds no study: it has no readable {MANIFEST}."
             ) from None
@@ -69,7 +69,7 @@ class Store:
                 )
                 table = file.read(use_threads=False)
                 table.select([*LABELS, "replicate"]).validate(full=True)
-            except (pa.ArrowException, OSError, KeyError, ValueError):
+            except pa.ArrowException, OSError, KeyError, ValueError:
                 self.damaged[path] = None
             else:
                 yield table
