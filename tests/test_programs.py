@@ -14,16 +14,15 @@ ELEMENTARY = (
 SPECIAL = "erf erfc erfinv ndtr ndtri expit gammaln digamma"
 
 
-@pytest.mark.parametrize("brief", [False, True])
 @pytest.mark.parametrize("names", [f"{ELEMENTARY} {SPECIAL}", "arctan"], ids=["others", "arctan"])
-def test_compiler_options_change_no_function(names, brief):
+def test_compiler_options_change_no_function(names):
     def apply(x):
         return [
             getattr(jax.scipy.special if n in SPECIAL.split() else jnp, n)(x) for n in names.split()
         ]
 
     x = np.linspace(0.01, 0.99, 1000)
-    for name, found in zip(names.split(), Program(apply, brief)(x), strict=True):
+    for name, found in zip(names.split(), Program(apply)(x), strict=True):
         expected = getattr(scipy.special if name in SPECIAL.split() else np, name)(x)
         assert_allclose(found, expected, rtol=1e-12, atol=1e-14, err_msg=name)
 

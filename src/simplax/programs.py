@@ -41,17 +41,14 @@ def _is_known(option: str, value: Any) -> bool:
     return True
 
 
-def _cpu_options(code: str, brief: bool, spread: bool, fenced: bool = False) -> dict[str, Any]:
+def _cpu_options(code: str, spread: bool, fenced: bool) -> dict[str, Any]:
     wanted: dict[str, Any] = {
         "xla_backend_optimization_level": 1,
         "xla_cpu_parallel_codegen_split_count": 1,
     }
-    # Wide vectors nearly halve the time of a kernel, but with them JAX 0.10 gets arctan wrong.
+    # Wide vectors nearly halve the time of a kernel, but XLA has got arctan wrong with them.
     if "atan" not in code:
         wanted["xla_cpu_prefer_vector_width"] = 512
-    if brief:
-        # In JAX 0.10 this halves the time to compile, and slows long loops.
-        wanted["xla_cpu_use_fusion_emitters"] = False
     # Splitting loops over cores that are already busy wastes a quarter of their time.
     skipped = ["cpu-parallel-task-assigner"] * (not spread) + ["cse_barrier_expander"] * fenced
     if skipped:
@@ -98,21 +95,15 @@ class Program:
     """A function that compiles on first use, runs in `devices.precision` and returns NumPy arrays.
 
     Positional arguments are pytrees of arrays. Keyword arguments are structure: each new value
-    compiles again. A `brief` program is a small part of a fit's time, so it is compiled quickly
-    instead of well. A `fenced` one keeps its optimization barriers while kernels are fused, where
-    XLA on a CPU would drop them first. A `resident` one leaves its results on an accelerator, for
-    other programs to read or for `devices.fetch`.
+    compiles again. A `fenced` program keeps its optimization barriers while kernels are fused,
+    where XLA on a CPU would drop them first. A `resident` one leaves its results on an accelerator,
+    for other programs to read or for `devices.fetch`.
     """
 
     def __init__(
-        self,
-        function: Callable[..., Any],
-        brief: bool = False,
-        fenced: bool = False,
-        resident: bool = False,
+        self, function: Callable[..., Any], *, fenced: bool = False, resident: bool = False
     ) -> None:
-        self._function, self._brief, self._fenced = function, brief, fenced
-        self._resident = resident
+        self._function, self._fenced, self._resident = function, fenced, resident
         self._compiling: dict[Hashable, threading.Lock] = {}
 
     def __call__(self, *arguments: Any, **structure: Any) -> Any:
@@ -122,7 +113,7 @@ class Program:
         types = tuple((leaf.shape, leaf.dtype, getattr(leaf, "sharding", None)) for leaf in leaves)
         # One long data set, with no other task beside it, gets all the cores.
         long = any(length >= _LONG_AXIS for shape, *_ in types for length in shape)
-        spread = long and not (self._brief or self._fenced) and runtime.workers() > 1
+        spread = long and not self._fenced and runtime.workers() > 1
         key = self, tree, types, tuple(structure.items()), spread, devices.single()
         with devices.computing():
             if not (compiled := _loaded.get(key)):
@@ -146,15 +137,9 @@ class Program:
             lowered = jax.jit(flat).lower(*leaves)
             _enable_disk_cache()
             options = (
-                _cpu_options(lowered.as_text(), self._brief, spread, self._fenced)
-                if runtime.on_cpu()
-                else {}
+                _cpu_options(lowered.as_text(), spread, self._fenced) if runtime.on_cpu() else {}
             )
         return lowered.compile(options)
-
-
-def brief_program(function: Callable[..., Any]) -> Program:
-    return Program(function, brief=True)
 
 
 def resident_program(function: Callable[..., Any]) -> Program:

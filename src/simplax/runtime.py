@@ -201,8 +201,7 @@ def as_key(stream: UInt64[Array, ""], stepwise: bool = False) -> PRNGKeyArray:
     """A stream's key. `stepwise` suits a loop that draws a few numbers in each step.
 
     On a CPU, Threefry is the faster for long arrays, but compiles to dozens of tiny kernels
-    that then swamp a loop's own work. Philox compiles to one, but JAX 0.10 cannot shard it.
+    that then swamp a loop's own work. Philox compiles to one.
     """
     words = stream if stream.ndim else lax.bitcast_convert_type(stream, jnp.uint32)
-    philox = stepwise and len(devices.local()) == 1
-    return jax.random.wrap_key_data(words, impl="philox4x32" if philox else "threefry2x32")
+    return jax.random.wrap_key_data(words, impl="philox4x32" if stepwise else "threefry2x32")

@@ -30,8 +30,7 @@ def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
 def _log_shifted(x: Array, shift: Array | float) -> Array:
     """log(x + shift), as k log 2 + 2 atanh(s) with 2^k the power of two nearest the argument.
 
-    JAX 0.10 calls the C library once per element for a float64 log on a CPU, which also stops
-    the surrounding loop from being vectorised. This is five times faster, and good to 2 ulp.
+    It is good to 2 ulp. On a CPU it is as fast as XLA's log, and 1.4 times as fast as its log1p.
     """
     argument = x + shift
     exponent = (lax.bitcast_convert_type(argument, jnp.int64) - _SQRT_HALF_BITS) >> 52

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import gammaln
 
 from simplax import stable
-from simplax.programs import brief_program
+from simplax.programs import Program
 from simplax.stable import table
 from validation import stable as reference
 
@@ -29,7 +29,7 @@ def derivatives(in_blocks):
         )
         return jax.numpy.vstack([slope, hessian])
 
-    stacked = in_blocks(brief_program(jax.vmap(both)), 32)
+    stacked = in_blocks(Program(jax.vmap(both)), 32)
 
     def apart(*point):
         rows = stacked(*point)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from simplax import stable
-from simplax.programs import brief_program
+from simplax.programs import Program
 from validation import stable as reference
 
 
@@ -29,7 +29,7 @@ def quantile_jet(in_blocks):
         value, slopes = jax.value_and_grad(stable.quantile, (0, 1, 2))(*point)
         return jax.numpy.stack([value, *slopes])
 
-    return in_blocks(brief_program(jax.vmap(jet)), 16)
+    return in_blocks(Program(jax.vmap(jet)), 16)
 
 
 @pytest.fixture(scope="module")

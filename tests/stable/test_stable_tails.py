@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from simplax import stable
-from simplax.programs import brief_program
+from simplax.programs import Program
 from simplax.stable.tails import quick_sf
 from validation import stable as reference
 
 X = np.r_[np.sinh(np.linspace(-9, 9, 61)), -np.inf, np.inf, np.nan]
-_quick = brief_program(quick_sf)
+_quick = Program(quick_sf)
 
 
 def quick(x, alpha, beta):

@@ -13,7 +13,7 @@ from simplax.model.elimination import factor
 from simplax.model.groups import flatten, times
 from simplax.model.marginal import Marginal
 from simplax.outcomes import without_spare
-from simplax.programs import brief_program
+from simplax.programs import Program
 
 _DRAWS = 2048
 
@@ -26,7 +26,7 @@ class NormalLaw(NamedTuple):
     effects: Float[np.ndarray, "effects draws"]
 
 
-@brief_program
+@Program
 def _conditional(target: Marginal, values: Array) -> tuple[Any, ...]:
     """At the estimate: the position and the values' slopes in it, and the effects' conditional
     modes, their slopes and their variances."""
@@ -44,7 +44,7 @@ def _conditional(target: Marginal, values: Array) -> tuple[Any, ...]:
     return position, value_slopes, flatten(mixed.raw(b)), slopes, groups.information(weights)
 
 
-@brief_program
+@Program
 def _scatter(target: Marginal, position: Array, information: Any, steps: Array, z: Array) -> Any:
     """The values at some steps from the estimate, draws of the effects' conditional errors, and
     those errors' exact variances."""

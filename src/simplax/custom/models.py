@@ -24,7 +24,7 @@ from simplax.formula import frames
 from simplax.inference.methods import MCMC, Method
 from simplax.model.outline import Outline, split
 from simplax.model.traced import Traced
-from simplax.programs import Program, brief_program
+from simplax.programs import Program
 
 _lock = threading.Lock()
 
@@ -42,7 +42,7 @@ def _generate(targets: Traced, active: Array, streams: Array, given: Any, simula
     return runtime.each(one, active, targets, streams)
 
 
-@brief_program
+@Program
 def _probed(target: Traced) -> Array:
     odd = jnp.cos(jnp.arange(target.outline.dimension))
     terms = target.terms(odd / 2)

@@ -15,7 +15,7 @@ from simplax.inference.methods import MCMC, ML, Method
 from simplax.model.outline import Outline
 from simplax.model.traced import Traced
 from simplax.outcomes import BaseOutcomes
-from simplax.programs import brief_program
+from simplax.programs import Program
 
 
 def _judged(statistics: Statistics) -> Statistics:
@@ -29,7 +29,7 @@ def _judged(statistics: Statistics) -> Statistics:
     )
 
 
-@brief_program
+@Program
 def _outside(targets: Traced, active: Array) -> Array:
     return runtime.each(lambda own: own.terms(own.start(np.int64(0))).outside, active, targets)
 

@@ -26,7 +26,7 @@ from simplax.inference.methods import MCMC
 from simplax.inference.modes import Curvature, Modes, curvature, find_modes, places_for
 from simplax.inference.proposal import Proposal
 from simplax.inference.rung import block_length
-from simplax.programs import Program, brief_program
+from simplax.programs import Program
 from simplax.target import Target, log_base_density
 
 WANTED_ERROR = 0.01
@@ -41,7 +41,7 @@ class Evidence(NamedTuple):
     mcse: Any
 
 
-@brief_program
+@Program
 def _positions(targets: Target, values: Array) -> Array:
     def one(target: Target, own: Array) -> Array:
         return jax.vmap(lambda at: target.canonical(target.position_of(at)), 1, 1)(own)
@@ -49,7 +49,7 @@ def _positions(targets: Target, values: Array) -> Array:
     return jax.vmap(one)(targets, values)
 
 
-@brief_program
+@Program
 def _draw(proposal: Proposal, streams: Array, count: int) -> Array:
     return jax.vmap(lambda own, stream: proposals.draw(own, runtime.as_key(stream), count))(
         proposal, streams

@@ -16,7 +16,7 @@ from simplax import devices, runtime
 from simplax.inference import proposal as proposals
 from simplax.inference.proposal import Proposal, Tuning
 from simplax.inference.rung import Job, block_length
-from simplax.programs import brief_program, resident_program
+from simplax.programs import Program, resident_program
 from simplax.target import Target, log_base_density
 
 WEIGHT_LIMIT = 10.0
@@ -115,7 +115,7 @@ def _advance(
     return jax.tree.map(lambda leaf: leaf.reshape(active.size, *leaf.shape[2:]), found)
 
 
-@brief_program
+@Program
 def _refit(active: Array, proposal: Proposal, *pilot: Array, count: int) -> Tuning:
     fresh = (leaf[..., -count:] for leaf in pilot)
     return runtime.each(proposals.refit, active, proposal, *fresh)

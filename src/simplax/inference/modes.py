@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from simplax import runtime
 from simplax.inference.newton import Peak, climb
-from simplax.programs import Program, brief_program
+from simplax.programs import Program
 from simplax.target import IntegratedTarget, LatentTarget, Target
 
 NEGLIGIBLE_MASS, _STARTING_MASS = 1e-6, 1e-4
@@ -109,6 +109,7 @@ class Summit(NamedTuple):
     flatness_error: Array
 
 
+@Program
 def _climb_from(
     targets: Target, active: Array, index: Array, floors: Array, posterior: bool
 ) -> tuple[Summit, Array]:
@@ -132,20 +133,15 @@ def _climb_from(
     return runtime.each(one, active, targets, floors)
 
 
-_CLIMB = {brief: Program(_climb_from, brief) for brief in (False, True)}
-
-
 def summits(targets: Target, active: np.ndarray, posterior: bool) -> Iterator[Any]:
     """For each start in turn, a `Summit` of NumPy arrays with an axis of replicates.
 
     A replicate that lacks the start gets a height of -inf.
     """
-    # Next to sampling a climb is brief, unless each of its steps is an integral.
-    index, program = 0, _CLIMB[posterior and not isinstance(targets, IntegratedTarget)]
-    best = np.full(len(active), -np.inf)
+    index, best = 0, np.full(len(active), -np.inf)
     while active.any():
         floors = best - HOPELESS
-        summit, count = program(targets, active, np.int64(index), floors, posterior=posterior)
+        summit, count = _climb_from(targets, active, np.int64(index), floors, posterior=posterior)
         height = np.where(active, summit.peak.height, -np.inf)
         best = np.where(summit.peak.converged & ~summit.on_boundary, np.fmax(best, height), best)
         yield summit._replace(peak=summit.peak._replace(height=height))
@@ -185,7 +181,7 @@ def find_modes(targets: Target, active: np.ndarray) -> Modes:
     return modes._replace(mass=modes.mass * held).first(max(1, held.sum(axis=1).max()))
 
 
-@brief_program
+@Program
 def _with_latent(targets: IntegratedTarget, active: Array, modes: Array) -> Any:
     def one(target: IntegratedTarget, positions: Array) -> Any:
         exact = target.with_latent(positions[0])

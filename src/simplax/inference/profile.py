@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 from simplax import runtime
 from simplax.inference.likelihood import highest
 from simplax.inference.modes import Summit, curvature
-from simplax.programs import brief_program
+from simplax.programs import Program
 from simplax.target import Expansion, Position, Scalar, Target, Wrapper, expand
 
 _MOST_STEPS = 100
@@ -70,7 +70,7 @@ class Requests(NamedTuple):
     """At an edge, a smaller standard error says nothing of where the profile falls."""
 
 
-@brief_program
+@Program
 def _straightened(targets: Target, active: Array, position: Array) -> tuple[Array, Array]:
     def one(target: Target, at: Position) -> tuple[Array, Array]:
         return target.straightened(at), jax.jacfwd(target.straightened)(at)

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from simplax import runtime, special
 from simplax.inference.modes import Modes, curvature
-from simplax.programs import brief_program
+from simplax.programs import Program
 from simplax.target import (
     Expansion,
     Position,
@@ -75,7 +75,7 @@ class Stretched(Wrapper):
         return self.inner.start_count()
 
 
-@brief_program
+@Program
 def _prior_bends(targets: Target, active: Array, positions: Array) -> Array:
     return runtime.each(
         lambda own, at: -expand(partial(log_base_density, own), at).hessian,

@@ -31,7 +31,7 @@ from simplax.mixture.sweep import Sweeper, updates
 from simplax.mixture.target import Mixing
 from simplax.model.grid import Gridded
 from simplax.model.groups import flatten, times
-from simplax.programs import Program, brief_program
+from simplax.programs import Program
 from simplax.target import Target, log_density
 
 _MOST_THINNING, _MOST_WITH_LEAPS = 128, 24
@@ -169,7 +169,7 @@ def _advance(targets: Target, active: Array, own: tuple, adapt: Array, leaps: tu
     return runtime.each(partial(_run, adapt=adapt, leaps=leaps), active, targets, *own)
 
 
-@brief_program
+@Program
 def _begin(targets: Target, active: Array, seeds: Array) -> Walkers:
     """Each chain's seed is a position, the number of a start, or a number of components."""
 

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from simplax import intervals, runtime
 from simplax.mixture.layout import MixtureLayout
-from simplax.programs import brief_program
+from simplax.programs import Program
 
 Values = Float[np.ndarray, "parameters draws"]
 Features = Float[np.ndarray, "components features draws"]
@@ -93,7 +93,7 @@ def matching(layout: MixtureLayout, values: Values) -> Order:
     return _match(layout, features, *min(tries, key=lambda found: found[0])[1:])
 
 
-@brief_program
+@Program
 def _keys(tables: Array, typical: Array, layout: MixtureLayout) -> Array:
     return jax.vmap(layout.keys)(tables, typical)
 

@@ -21,7 +21,7 @@ from simplax.model.mixed import Mixed
 from simplax.model.priors import Priors
 from simplax.model.regression import DefaultPriors, Regression
 from simplax.model.starts import LEVEL_SD, SLOPE_SD
-from simplax.programs import brief_program
+from simplax.programs import Program
 from simplax.target import Target
 
 DEPENDENT = 1e-13
@@ -174,7 +174,7 @@ def build_any(
     return build_mixed(layout, priors, data, groups)
 
 
-@brief_program
+@Program
 def _build_each(
     data: Data,
     groups: Groups | None,

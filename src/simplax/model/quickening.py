@@ -1,6 +1,6 @@
-"""Running a user's function with our logs and gamma functions in the place of XLA's.
+"""Running a user's function with our log1p and gamma functions in the place of XLA's.
 
-On a CPU, XLA's take 3 to 100 times as long, and keep the loop around them from being vectorised.
+On a CPU ours are the faster, above all the gamma functions, which XLA does not vectorise.
 The swap is made after any differentiation, so it changes no derivative rule.
 """
 
@@ -50,7 +50,6 @@ def trigamma(x: Array) -> Array:
 
 
 _SWAPS: dict[str, Callable[..., Array]] = {
-    "log": special.log,
     "log1p": special.log1p,
     "lgamma": log_gamma,
     "digamma": digamma,

@@ -14,7 +14,7 @@ from simplax import runtime
 from simplax.families.links import Scale
 from simplax.model.laws import Law
 from simplax.model.ranges import constrain, unconstrain
-from simplax.programs import brief_program
+from simplax.programs import Program
 
 _GRID = 2**16
 _DRAWS = 2**14
@@ -49,7 +49,7 @@ def support(distribution: Distribution) -> tuple[float, float]:
     return lower, upper
 
 
-@brief_program
+@Program
 def _profile(law: Law, free: Array, ends: Array) -> tuple[Array, Array]:
     values, log_slope = constrain(free, ends[0], ends[1])
     heights = law.build().log_prob(values) + log_slope
@@ -58,7 +58,7 @@ def _profile(law: Law, free: Array, ends: Array) -> tuple[Array, Array]:
     return values, jnp.where(clear & jnp.isfinite(heights), heights, -jnp.inf)
 
 
-@brief_program
+@Program
 def _draws(law: Law, ends: Array) -> Array:
     values = law.build().sample(jax.random.key(0), (_DRAWS,))
     return unconstrain(values, ends[0], ends[1], jnp.ones(()))
