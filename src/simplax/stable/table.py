@@ -18,6 +18,7 @@ from simplax.stable.derivatives import JET_SIZES, PARTIALS, Jet, Partial
 
 # With fewer points than this to a law, it is quicker to sum the terms for each point.
 _SHARED = 8
+_TERMS_PER_TURN = 8
 _CPU_BLOCK, _ACCELERATOR_BLOCK = 32, 2**15
 
 
@@ -87,12 +88,28 @@ def _entries(array: Array, index: Array) -> Array:
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def _summed(weights: Array, patch: Array) -> Array:
+    """A patch's terms, times each row of weights.
+
+    A product of matrices would first copy the whole patch to widen it, and take far longer.
+    """
+    count, width = weights.shape[1], grid.SEGMENTS * grid.POWERS
+    flat = load().coefficients.reshape(-1, width)
+
+    def add(turn: Array, sums: Array) -> Array:
+        first = turn * _TERMS_PER_TURN
+        terms = lax.dynamic_slice_in_dim(flat, patch * count + first, _TERMS_PER_TURN)
+        own = lax.dynamic_slice_in_dim(weights, first, _TERMS_PER_TURN, 1)
+        return sum((own[:, k, None] * term for k, term in enumerate(terms)), sums)
+
+    empty = jnp.zeros((len(weights), width), weights.dtype)
+    return lax.fori_loop(0, count // _TERMS_PER_TURN, add, empty)
+
+
 def _for_law(order: int, place: Array, alpha: Array, beta: Array) -> Jet:
     """Sum the terms once for the whole line, and then evaluate the points."""
     table, patch = load(), grid.patch(alpha, beta)
-    flat = table.coefficients.reshape(*table.coefficients.shape[:2], -1)
-    terms = lax.dynamic_index_in_dim(flat, patch, keepdims=False).astype(place.dtype)
-    sums = jnp.dot(_weights(order, alpha, beta), terms, precision="highest")
+    sums = _summed(_weights(order, alpha, beta), patch)
     line = _polynomials(order, sums.reshape(-1, grid.SEGMENTS, grid.POWERS))
     segment = _segment(place)
 
