@@ -78,6 +78,20 @@ def test_laplace_ml_is_least_absolute_errors_with_fishers_information():
 
 
 @pytest.mark.slow
+def test_laplace_ml_converges_where_a_balanced_factor_makes_the_top_flat():
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 600, 170))
+    y, f = x + rng.laplace(size=x.shape), np.arange(170) % 2
+    tables = [{"x": a, "z": b, "f": f, "y": c} for a, b, c in zip(x, z, y, strict=True)]
+    fits = sx.Model("y ~ x + z + f", family="laplace").fit_many(tables, "ml")
+    assert (fits.status == "ok").all()
+    for place in range(0, 600, 30):
+        columns = np.column_stack([np.ones(170), x[place], z[place], f])
+        scale = np.abs(y[place] - columns @ least_absolute(columns, y[place])).mean()
+        assert_allclose(fits[place].loglik, -170 * np.log(2 * np.e * scale), atol=1e-5)
+
+
+@pytest.mark.slow
 def test_the_laplace_median_of_an_even_sample_and_its_profile():
     y = np.array([0.3, 1.0, 1.9, 2.5, 4.0, 9.0])
     fit = sx.Model("y", family="laplace").fit({"y": y}, "ml")

@@ -105,7 +105,8 @@ def _newton(
             lambda a, b: jnp.where(accept, a, b), (trial, new), (state.position, state.expansion)
         )
         eased = jnp.where(state.damping > 1e-12, state.damping / 10, 0.0)
-        eased = jnp.where(state.gain < width, 0.0, eased)
+        # Along a flat top between corners, full steps overshoot, so a little damping must last.
+        eased = jnp.where(state.gain < width**2, 0.0, eased)
         damping = jnp.where(accept, eased, jnp.maximum(4 * state.damping, 1e-2))
         step = _damped_step(expansion, damping, target.longest_step)
         return _State(position, expansion, *step, state.steps + 1)
