@@ -6,6 +6,7 @@ import contextvars
 import functools
 import hashlib
 import json
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
@@ -16,6 +17,7 @@ import joblib
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, PRNGKeyArray, PyTree, UInt64
+from threadpoolctl import ThreadpoolController
 
 from simplax import devices
 
@@ -163,6 +165,35 @@ def as_task[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     return context.run(function, *arguments)
 
 
+class _SerialBlas:
+    """Holds NumPy's BLAS to one thread while any pool is at work, as its idle threads spin.
+
+    The limit is the whole process's, so the last pool to end is the one that lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._pools = threading.RLock(), 0
+
+    @functools.cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._pools:
+                self._limits = self._libraries.limit(limits=1, user_api="blas")
+            self._pools += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._pools -= 1
+            if not self._pools:
+                self._limits.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+
+
 def parallel[Item, Result](
     function: Callable[[Item], Result], items: list[Item]
 ) -> Iterator[Result]:
@@ -170,16 +201,15 @@ def parallel[Item, Result](
     if workers() == 1 or len(items) < 2:
         yield from map(function, items)
         return
-    # One spare thread keeps a core busy while another waits for the GIL.
-    pool = ThreadPoolExecutor(workers() + 1, "simplax")
-    try:
+    with _serial_blas, contextlib.ExitStack() as stack:
+        # One spare thread keeps a core busy while another waits for the GIL.
+        pool = ThreadPoolExecutor(workers() + 1, "simplax")
+        stack.callback(pool.shutdown, cancel_futures=True)
         futures: collections.deque[Future[Result]] = collections.deque(
             pool.submit(contextvars.copy_context().run, as_task, function, item) for item in items
         )
         while futures:
             yield futures.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def fingerprint(*parts: Any) -> str:
