@@ -173,9 +173,12 @@ def digamma_remainder(x: Array) -> Array:
     """x (digamma(x) - log x), which runs from -1 at 0 to -1/2 at infinity without cancelling."""
     near, far = 1 / (x + 4), 1 / (x + SHIFT)
     # The sum of 1 / (x + i) for i = 1..7, over one denominator.
-    steps = near * _ratio(near**2, (7, -70, 147, -36), (1, -14, 49, -36))
+    steps = near * polynomial(near**2, (7, -70, 147, -36))
+    denominator = polynomial(near**2, (1, -14, 49, -36))
     series = polynomial(far**2, [b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)])
-    return x * (log1p(SHIFT / x) - far / 2 - far**2 * series - steps) - 1
+    rest = x * (log1p(SHIFT / x) - far / 2 - far**2 * series) - 1
+    # XLA keeps the result of a division, and would compute any other again for each use.
+    return (rest * denominator - x * steps) / denominator
 
 
 @digamma_remainder.defjvp

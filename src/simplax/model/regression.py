@@ -20,6 +20,7 @@ from simplax.target import Expansion, Position, Scalar, Target, expand_through
 
 _LEAST_INFORMATION = 1e-6
 """With less, a predictor's standard error is above 1,000."""
+_THIN = 4
 
 
 class DefaultPriors(NamedTuple):
@@ -53,6 +54,13 @@ def differentiate(
     # Without the barrier, XLA computes each row's derivatives again for every use.
     first, upper = lax.optimization_barrier((first, upper))
     return logs * real, first, upper | {(k, j): rows for (j, k), rows in upper.items()}
+
+
+def _cross(left: Float[Array, "j rows"], right: Float[Array, "k rows"]) -> Float[Array, "j k"]:
+    """`left @ right.T`. XLA is quicker with a few vectors than with a thin matrix."""
+    if len(right) > _THIN:
+        return left @ right.T
+    return jnp.stack([left @ column for column in right], axis=1)
 
 
 def sum_over_rows(
@@ -272,7 +280,9 @@ class Regression(Target):
         columns = [design.columns for design in self.data.designs]
         parts = [k for k, own in enumerate(columns) if len(own)]
         logs, first, weights = self.derivatives(self.predictors(position), parts)
-        upper = {(j, k): -(columns[j] * weights[j, k]) @ columns[k].T for j, k in weights if j <= k}
+        upper = {
+            (j, k): -_cross(columns[j] * weights[j, k], columns[k]) for j, k in weights if j <= k
+        }
         hessian = jnp.block(
             [[upper[j, k] if j <= k else upper[k, j].T for k in parts] for j in parts]
         )

@@ -251,9 +251,11 @@ class Pictures:
         for axes, name in zip(all_axes, names, strict=True):
             own = curves[(curves["parameter"] == name) & np.isfinite(curves["value"])]
             place = fitted.coder.names.index(name)
-            x = np.linspace(own["value"].min(), own["value"].max(), 100)
+            x = np.union1d(own["value"], np.linspace(own["value"].min(), own["value"].max(), 100))
             sd = fitted.outcomes.columns["sd"][fitted.index, place]
-            axes.plot(own["value"], own["deviance"], color=panels.FIT, label="profile")
+            # Between the points found, the signed root of the deviance is nearly straight.
+            root = np.where(own["value"] < fitted.estimate[place], -1, 1) * own["deviance"] ** 0.5
+            axes.plot(x, np.interp(x, own["value"], root) ** 2, color=panels.FIT, label="profile")
             with np.errstate(all="ignore"):
                 parabola = ((x - fitted.estimate[place]) / sd) ** 2
             axes.plot(x, parabola, ":", color=panels.DATA, label="quadratic")
