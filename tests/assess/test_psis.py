@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import logsumexp
 
+from simplax.assess.criteria import over_draws
 from simplax.assess.psis import leave_one_out, pareto_limit
 
 
@@ -134,3 +135,12 @@ def test_refuses_an_efficiency_that_is_not_positive(efficiency):
 def test_pareto_limit():
     limits = [pareto_limit(draws) for draws in (1, 10, 100, 1000, 2200)]
     assert_allclose(limits, [-np.inf, 0, 1 / 2, 2 / 3, 0.7])
+
+
+@pytest.mark.parametrize("loo", [True, False])
+def test_the_density_given_all_rows_holds_however_far_apart_the_draws_are(loo):
+    spreads = np.array([1e-9, 1, 50, 110, 120, 1e4, 1])[:, None]
+    logs = spreads * np.random.default_rng(0).normal(size=(7, 1000)) - 3
+    logs[-1, 5] = -np.inf
+    expected = logsumexp(logs, axis=1) - np.log(1000)
+    assert_allclose(over_draws(logs, 1000, loo)[2], expected, rtol=1e-12)

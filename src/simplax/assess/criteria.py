@@ -136,12 +136,15 @@ def over_draws(logs: Float[np.ndarray, "terms draws"], ess: float, loo: bool) ->
     efficiency = np.nan_to_num(ess / count, nan=1)
     with np.errstate(all="ignore"):
         if loo:
-            columns[3:] = psis.leave_one_out(logs, efficiency)
-        mean, top = logs.mean(axis=1), logs.max(axis=1)
+            columns[2:] = psis.leave_one_out(logs, efficiency)
+        lacking = ~np.isfinite(columns[2])
+        own = logs[lacking]
+        top = own.max(axis=1)
+        own -= top[:, None]
+        columns[2, lacking] = top + np.log(np.exp(own, out=own).mean(axis=1))
+        mean = logs.mean(axis=1)
         logs -= mean[:, None]
-        variance = np.vecdot(logs, logs) / (count - 1)
-        logs -= (top - mean)[:, None]
-        columns[:3] = mean, variance, top + np.log(np.exp(logs, out=logs).mean(axis=1))
+        columns[:2] = mean, np.vecdot(logs, logs) / (count - 1)
     return columns
 
 

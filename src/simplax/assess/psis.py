@@ -27,6 +27,8 @@ class LeaveOneOut(NamedTuple):
     raw weights. k is NaN for a row that is constant over the draws, whose `elpd` is exact.
     """
 
+    lppd: Float[np.ndarray, " rows"]
+    """The density given all rows, which the weights yield cheaply. Not finite if one underflows."""
     elpd: Float[np.ndarray, " rows"]
     pareto_k: Float[np.ndarray, " rows"]
 
@@ -68,7 +70,9 @@ def leave_one_out(
         constant[constant] = np.ptp(log_weights[constant], axis=1) < _CONSTANT_RANGE
         top -= largest[:, None]
         log_weights -= largest[:, None]
-        body_weight = np.exp(log_weights, out=log_weights)[:, :body].sum(axis=1)
+        weights = np.exp(log_weights, out=log_weights)
+        body_weight = weights[:, :body].sum(axis=1)
+        lppd = np.log(np.reciprocal(weights, out=weights).mean(axis=1)) - largest
         threshold, raw = top[:, :1], top[:, 1:]
         smoothed, pareto_k = _smooth(raw, threshold)
 
@@ -80,7 +84,7 @@ def leave_one_out(
         elpd = np.log(weighted / (body_weight + smoothed.sum(axis=1))) + shift - largest
     elpd[largest == np.inf] = -np.inf
     pareto_k[constant | np.isnan(largest)] = np.nan
-    return LeaveOneOut(elpd, pareto_k)
+    return LeaveOneOut(lppd, elpd, pareto_k)
 
 
 def _smooth(
