@@ -197,9 +197,9 @@ def stable():
     if not np.allclose(ours["means"], theirs["means"], atol=1e-2):
         sys.exit(f"The densities disagree: {ours} and {theirs}")
     print("| W6, ns a point | simplax | levy-stable-jax | Ratio | Target |\n|---|--:|--:|--:|--:|")
-    for name in ("value", "gradient"):
-        mine, other = ours[name]["ns"], theirs[name]["ns"]
-        print(f"| {name} | {mine:.0f} | {other:.0f} | {other / mine:.1f}x | 3x |")
+    for name, mine in ours["ns"].items():
+        other, target = theirs["ns"][name], "3x" * (name in ("value", "gradient"))
+        print(f"| {name} | {mine:.0f} | {other:.0f} | {other / mine:.1f}x | {target} |")
     print()
     heading()
     compare("FEV", "mcmc", 10, "10x", [("fev", "numpyro", 5)], ("fev", "simplax"), LEVY)

@@ -1,7 +1,8 @@
 """W6, the stable log-density in S0: `run_stable simplax` or `run_stable levy-stable-jax`.
 
 Each call takes 1,000 draws from one of six laws, as NumPy arrays, with XLA's default options.
-The gradient is that of their sum, in alpha, beta, location and scale.
+The gradient is that of their sum, in alpha, beta, location and scale. The same calls are then
+made inside one program, as a sampler makes them. "empty" is a call that does next to nothing.
 """
 
 import itertools
@@ -46,16 +47,32 @@ def with_gradient(x, alpha, beta):
     return jax.value_and_grad(lambda law: log_density(x, *law).sum())((alpha, beta, 0.0, 1.0))
 
 
-def rounds(function, count):
-    for case in CASES * count:
-        jax.block_until_ready(function(*case))
+def from_python(function):
+    compiled = jax.jit(function)
+
+    def run():
+        for case in CASES:
+            jax.block_until_ready(compiled(*case))
+
+    return run
 
 
-CASES = list(cases())
+def in_one_program(function):
+    stacked = [np.array(column) for column in zip(*CASES, strict=True)]
+    compiled = jax.jit(lambda every: jax.lax.map(lambda case: function(*case), every))
+    return lambda: jax.block_until_ready(compiled(stacked))
+
+
+CASES = list(cases()) * 200
 value, row = jax.jit(log_density), {}
-for name, function in (("value", value), ("gradient", jax.jit(with_gradient))):
-    compiling = timed(rounds, function, 1)[1]
-    best = min(timed(rounds, function, 200)[1] for _ in range(5))
-    row[name] = {"compile": compiling, "ns": 1e9 * best / (200 * sum(c[0].size for c in CASES))}
+for name, run in {
+    "value": from_python(log_density),
+    "gradient": from_python(with_gradient),
+    "empty": from_python(lambda x, alpha, beta: x * alpha + beta),
+    "value, in one program": in_one_program(log_density),
+    "gradient, in one program": in_one_program(with_gradient),
+}.items():
+    run()
+    row[name] = 1e9 * min(timed(run)[1] for _ in range(5)) / sum(case[0].size for case in CASES)
 # The means let the driver check that both sides computed the same thing.
-print(json.dumps(row | {"means": [float(np.mean(value(*case))) for case in CASES]}))
+print(json.dumps({"ns": row, "means": [float(np.mean(value(*case))) for case in cases()]}))
