@@ -108,3 +108,23 @@ def test_the_zip_plot_puts_the_intervals_that_miss_on_top(results):
     misses = lines[:, 0, 0] * lines[:, 1, 0] > 0
     assert (np.diff(1 * misses) >= 0).all()
     assert 1 - misses.mean() == pytest.approx(results.summary()["coverage"][0], abs=0.003)
+
+
+def test_pictures_of_scenarios_name_only_what_tells_them_apart():
+    scenarios = [
+        {"n": n, "values": {"mu": mu, "sigma": 1 + mu}} for mu in (0.1, 0.2) for n in (60, 30, 45)
+    ]
+    wordy = "a fit whose name goes on and on " * 6
+    fits = {"normal": ML, wordy: ML}
+    plot = sx.Study(seed=1, replicates=20, truth=TRUTH, fits=fits, scenarios=scenarios).run().plot
+    figure = plot()
+    assert [tick.get_text() for tick in figure.axes[0].get_xticklabels()] == ["30", "45", "60"]
+    assert all((np.diff(bars.lines[0].get_xdata()) > 0).all() for bars in figure.axes[0].containers)
+    keys = [text.get_text() for text in figure.legends[0].get_texts()]
+    assert keys[2:] == ["values.mu = 0.1", "values.mu = 0.2"]
+    assert plot.zip().axes[0].get_title().startswith("normal, n = 60, values.mu = 0.1\n")
+    for each in (figure, plot.power(), plot.nested_loop()):
+        each.draw_without_rendering()
+        key, panel = each.legends[0].get_window_extent(), each.axes[0].get_window_extent()
+        assert panel.width > 2 * each.dpi
+        assert not any(key.overlaps(axes.get_window_extent()) for axes in each.axes)

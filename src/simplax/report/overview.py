@@ -23,6 +23,19 @@ _MOST_PARAMETERS = 12
 _MARKERS, _DASHES = "os^DvPX", ("-", "--", ":", "-.")
 
 
+def telling(summary: pd.DataFrame, columns: Sequence[str]) -> list[str]:
+    """Enough of the columns to tell the rows apart: the fit, then those with the most values.
+
+    In a list of scenarios, one setting often decides all the others.
+    """
+    kept: list[str] = []
+    count = 1
+    for name in sorted(columns, key=lambda name: (name != "fit", -summary[name].nunique())):
+        if (more := len(summary[[*kept, name]].drop_duplicates())) > count:
+            kept, count = [*kept, name], more
+    return kept
+
+
 def joined(summary: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     texts = [
         summary[name].map(lambda v, name=name: v if name == "fit" else f"{name} = {label(v)}")
@@ -40,10 +53,7 @@ def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Fi
     """
     varying = [name for name in [*grid, "fit"] if summary[name].nunique(dropna=False) > 1]
     across = "n" if "n" in varying else next(iter(varying), "fit")
-    others = sorted(
-        (name for name in varying if name != across),
-        key=lambda name: (name != "fit", -summary[name].nunique()),
-    )
+    others = telling(summary, [name for name in varying if name != across])
     rows = pd.DataFrame(
         {
             "x": summary[across].map(label),
@@ -52,6 +62,9 @@ def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Fi
         }
     ).join(summary.drop(columns=list(grid)))
     ticks, hues, kinds = (list(rows[name].unique()) for name in ("x", "colour", "style"))
+    if summary[across].dtype.kind in "fi":
+        rows = rows.loc[summary[across].sort_values(kind="stable").index]
+        ticks = list(rows["x"].unique())
     shades = matplotlib.colormaps["viridis"](np.linspace(0, 0.85, len(hues)))
     colours = {hue: {"color": shade} for hue, shade in zip(hues, shades, strict=True)}
     cycle = zip(kinds, itertools.cycle(_MARKERS), itertools.cycle(_DASHES), strict=False)
@@ -62,9 +75,7 @@ def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Fi
         measures = {"mean": "Mean estimate", **measures}
     parameters = list(summary["parameter"].unique())
     shown = parameters[:_MOST_PARAMETERS]
-    figure = Figure(
-        (3.3 * len(measures) + 1.6, 2.7 * len(shown) + 0.5), dpi=120, layout="constrained"
-    )
+    figure = Figure((3.3 * len(measures), 2.7 * len(shown) + 0.5), dpi=120, layout="constrained")
     ideal = {"bias": 0.0, "coverage": level}
     panels = figure.subplots(len(shown), len(measures), squeeze=False)
     for parameter, line in zip(shown, panels, strict=True):

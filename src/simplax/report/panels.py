@@ -1,5 +1,6 @@
 """Drawing one panel of a fit's pictures, from numbers that are ready."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -30,9 +31,13 @@ def grid(count: int, width: float = 4.2, height: float = 3.2) -> tuple[Figure, l
 
 
 def legend(figure: Figure, looks: Mapping[str, Mapping[str, Any]]) -> None:
+    """On the right. The figure grows to hold it."""
     if texts := list(looks)[:40]:
         handles = [Line2D([], [], markersize=4, **looks[text]) for text in texts]
-        figure.legend(handles, texts, loc="outside right upper", frameon=False)
+        lines = [textwrap.fill(text, 60) for text in texts]
+        key = figure.legend(handles, lines, loc="outside right upper", frameon=False)
+        width, height = np.divide(key.get_window_extent().size, figure.dpi) + 0.2
+        figure.set_size_inches(figure.get_figwidth() + width, max(figure.get_figheight(), height))
 
 
 def spaced(count: int, most: int = MOST_POINTS) -> np.ndarray:

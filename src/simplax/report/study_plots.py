@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from simplax.report import panels
-from simplax.report.overview import TITLES, joined
+from simplax.report.overview import TITLES, joined, telling
 from simplax.report.tables import label
 
 MOST_ZIPS, _MOST_LINES, _MOST_PARAMETERS = 12, 500, 12
@@ -44,7 +44,7 @@ def nested_loop_figure(
     place = codes.groupby(varying).ngroup() if varying else pd.Series(0, summary.index)
     parameters = summary.loc[summary[measure].notna(), "parameter"].unique()[:_MOST_PARAMETERS]
     heights = [2.1] * len(parameters) + [0.5 * len(varying)] * bool(varying)
-    figure = Figure((9, sum(heights) + 0.5), dpi=120, layout="constrained")
+    figure = Figure((8, sum(heights) + 0.5), dpi=120, layout="constrained")
     column = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
     colours, every = _colours(list(summary["fit"].unique())), np.arange(place.max() + 1)
     for parameter, axes in zip(parameters, column, strict=False):
@@ -100,11 +100,9 @@ def zip_figure(cells: Mapping[str, pd.DataFrame], level: float, title: str) -> F
 
 @panels.style
 def power_figure(rows: pd.DataFrame, grid: Sequence[str], along: str, level: float) -> Figure:
-    others = [name for name in [*grid, "fit"] if name != along and rows[name].nunique(False) > 1]
-    series = joined(rows, others)
+    series = joined(rows, telling(rows, [name for name in [*grid, "fit"] if name != along]))
     colours, parameters = _colours(list(series.unique())), rows["parameter"].unique()
     figure, axes_of = panels.grid(min(len(parameters), _MOST_PARAMETERS))
-    figure.set_figwidth(figure.get_figwidth() + 1.8 * bool(others))
     for axes, parameter in zip(axes_of, parameters, strict=False):
         for name, own in rows[rows["parameter"] == parameter].groupby(series, sort=False):
             x, rate, error = own[[along, "rejection_rate", "rejection_rate_mcse"]].to_numpy().T

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from simplax.errors import ModelError, check_names
 from simplax.report import overview, study_plots
+from simplax.report.tables import label
 from simplax.study import power, scoring
 from simplax.study.measures import MEASURES
 
@@ -57,10 +58,10 @@ class Pictures:
         rows = self._summary[self._summary["parameter"] == parameter].dropna(subset="coverage")
         farthest = (rows["coverage"] - self._level).abs().nlargest(study_plots.MOST_ZIPS)
         worst = rows.loc[farthest.index].sort_index()
-        cells = {}
+        cells, named = {}, overview.telling(rows, self._grid)
         for number, own in worst.groupby(owner[worst.index]):
             condition = conditions[number]
-            settings = [f"{key} = {value}" for key, value in condition["grid"].items()]
+            settings = [f"{key} = {label(own[key].iloc[0])}" for key in named]
             used = scoring.used(store, condition)
             for fit, truth in zip(own["fit"], own["truth"], strict=True):
                 place = scoring.names(condition["fits"][fit]).index(parameter)
