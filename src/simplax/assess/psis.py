@@ -15,8 +15,8 @@ _SHORTEST_TAIL = 5
 _PRIOR_K, _PRIOR_DRAWS = 0.5, 10
 # A log likelihood that moves by less than this over the draws moves by rounding alone.
 _CONSTANT_RANGE = 1e-12
-# More factors at a time would outgrow the cache.
-_FACTORS_PER_LOG = 8
+# More factors at a time would often leave the range of a float.
+_FACTORS_PER_LOG = 32
 
 
 class LeaveOneOut(NamedTuple):
@@ -137,13 +137,12 @@ def _profile_shapes(
 ) -> Float[np.ndarray, "points rows"]:
     """The mean of log(1 + slope * excess) over the tail, with one logarithm for many factors."""
     length = excess.shape[1]
-    columns = np.ascontiguousarray(excess.T)
-    total = np.zeros_like(slopes)
+    columns, inverses = np.ascontiguousarray(excess.T)[:, None], 1 / slopes
+    total = length * np.log(np.abs(slopes))
     for at in range(0, length, _FACTORS_PER_LOG):
-        factors = np.einsum("tr,pr->tpr", columns[at : at + _FACTORS_PER_LOG], slopes)
-        factors += 1
-        total += np.log(factors.prod(axis=0))
-    # A product overflows in a very heavy tail, and loses the digits of a slope near 0.
-    point, row = np.nonzero(np.isinf(total) | (np.abs(total) < 1e-3 * length))
+        product = np.abs((columns[at : at + _FACTORS_PER_LOG] + inverses).prod(axis=0))
+        total += np.log(np.where(product > 1e-300, product, np.nan))
+    # A product underflows in a very heavy tail, and loses the digits of a slope near 0.
+    point, row = np.nonzero(~np.isfinite(total) | (np.abs(total) < 1e-3 * length))
     total[point, row] = np.log1p(slopes[point, row, None] * excess[row]).sum(axis=1)
     return total / length
