@@ -14,7 +14,7 @@ from simplax.model.layout import Layout
 
 _ROOTS = np.linspace(0.3, 3.3, 11)
 _LONG = 2**13
-"""With more rows, a profile is so near a parabola that every second root is enough."""
+"""With more rows, a profile is so near a parabola that every third root is enough."""
 
 
 def _profile(targets: Any, places: np.ndarray, roots: np.ndarray, tolerance: float) -> Crossings:
@@ -66,7 +66,7 @@ def curves(fitted: Fitted, names: list[str]) -> pd.DataFrame:
         # A correlation can cost no more than it does to set one of its sds to 0.
         found = _profile(fitted.target, correlations[places[row]], -_ROOTS[[-1, -1]], 0.15)
         reach[row] = np.where(found.value == 0, np.abs(found.root), np.inf).min()
-    roots = np.outer([-1, 1], _ROOTS[:: 2 if len(fitted.working) > _LONG else 1]).ravel()
+    roots = np.outer([-1, 1], _ROOTS[1::3] if len(fitted.working) > _LONG else _ROOTS).ravel()
     value, root = np.full((2, len(places), len(roots)), np.nan)
     rows, steps = np.nonzero(np.abs(roots) < reach[:, None])
     if len(rows):
