@@ -81,3 +81,15 @@ def test_a_batch_gets_the_intervals_of_its_fits(frame):
 def test_mistakes(method, ask, message, cover):
     with pytest.raises(sx.ModelError, match=message):
         ask(cover[method])
+
+
+def test_the_drawn_profile_of_a_rare_level_in_long_data():
+    rare = np.arange(9000) < 10
+    data = {"y": np.random.default_rng(0).normal(size=9000), "g": np.where(rare, "a", "b")}
+    fit = sx.Model("y ~ 0 + g", "sigma ~ 0 + g", family="normal").fit(data, "ml")
+    x, drawn = fit.plot.profile(fit.summary().index[0]).axes[0].lines[0].get_data()
+    own = data["y"][rare]
+    exact = 10 * np.log1p((x - own.mean()) ** 2 / own.var())
+    # Out to a deviance of about 11, and within 2% of the axis.
+    assert min(exact[[0, -1]]) > 9
+    assert_allclose(drawn, exact, atol=0.22)

@@ -14,7 +14,7 @@ from simplax.model.layout import Layout
 
 _ROOTS = np.linspace(0.3, 3.3, 11)
 _LONG = 2**13
-"""With more rows, a profile is so near a parabola that every third root is enough."""
+"""With more rows each point is costly, and every third root is enough to draw the curve."""
 
 
 def _profile(targets: Any, places: np.ndarray, roots: np.ndarray, tolerance: float) -> Crossings:

@@ -255,7 +255,8 @@ class Pictures:
             sd = fitted.outcomes.columns["sd"][fitted.index, place]
             # Between the points found, the signed root of the deviance is nearly straight.
             root = np.where(own["value"] < fitted.estimate[place], -1, 1) * own["deviance"] ** 0.5
-            axes.plot(x, np.interp(x, own["value"], root) ** 2, color=panels.FIT, label="profile")
+            root = root.set_axis(own["value"]).reindex(x).interpolate("pchip")
+            axes.plot(x, root.to_numpy() ** 2, color=panels.FIT, label="profile")
             with np.errstate(all="ignore"):
                 parabola = ((x - fitted.estimate[place]) / sd) ** 2
             axes.plot(x, parabola, ":", color=panels.DATA, label="quadratic")
