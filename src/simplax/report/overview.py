@@ -61,10 +61,10 @@ def study_figure(summary: pd.DataFrame, grid: Sequence[str], level: float) -> Fi
             "style": joined(summary, others[1:]),
         }
     ).join(summary.drop(columns=list(grid)))
-    ticks, hues, kinds = (list(rows[name].unique()) for name in ("x", "colour", "style"))
+    hues, kinds = (list(rows[name].unique()) for name in ("colour", "style"))
     if summary[across].dtype.kind in "fi":
         rows = rows.loc[summary[across].sort_values(kind="stable").index]
-        ticks = list(rows["x"].unique())
+    ticks = list(rows["x"].unique())
     shades = matplotlib.colormaps["viridis"](np.linspace(0, 0.85, len(hues)))
     colours = {hue: {"color": shade} for hue, shade in zip(hues, shades, strict=True)}
     cycle = zip(kinds, itertools.cycle(_MARKERS), itertools.cycle(_DASHES), strict=False)
